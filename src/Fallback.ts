@@ -1,0 +1,144 @@
+/**
+ * Answers in place of failed work. A fallback removes from the type what it handles, and is counted in the metrics.
+ * Defects and interruptions always pass through.
+ *
+ * @module
+ */
+import type * as Cause from "effect/Cause"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import type * as Scope from "effect/Scope"
+import { Recent } from "./internal/collections/Recent.ts"
+import { check } from "./internal/options/check.ts"
+import * as schemas from "./internal/options/policies.ts"
+import { asPolicy } from "./internal/policy.ts"
+import { fallbacksKind, reportFallback } from "./internal/telemetry/fallbacks.ts"
+import { register } from "./internal/telemetry/Registry.ts"
+import { clockOf, nowOn } from "./internal/time/clock.ts"
+import type * as Policy from "./Policy.ts"
+import type { Rejection } from "./Rejection.ts"
+
+/** A policy for work that fails with `In`. Inside `pipe`, `In` is the work's error; elsewhere it is `unknown`. */
+export interface Fallback<In, Adds, Handles, Alt, R> extends Policy.Variance<Adds, Handles, Alt, R> {
+  <A, E, R2>(
+    work: Effect.Effect<A, E, R2> & Effect.Effect<unknown, In, unknown>
+  ): Effect.Effect<A | Alt, Exclude<E, Handles> | Adds, R2 | R>
+}
+
+/** What a handler gets: the members of `In` that match, or `Otherwise` where `In` is not known. */
+type Caught<In, Match, Otherwise = Match> = unknown extends In ? Otherwise : Extract<In, Match>
+
+type Tagged<Tag> = { readonly _tag: Tag }
+
+type ByTag<Tag> = Tag extends (Rejection | Cause.TimeoutError)["_tag"]
+  ? Extract<Rejection | Cause.TimeoutError, Tagged<Tag>>
+  : Tagged<Tag>
+
+const make = <F>(
+  matches: (error: unknown) => boolean,
+  answer: (error: never) => Effect.Effect<unknown, unknown, unknown>
+): F =>
+  asPolicy<F>((work) =>
+    Effect.catchIf(work, matches, (error) =>
+      Effect.withFiber((fiber) => {
+        reportFallback(fiber, error)
+        return answer(error as never)
+      }))
+  )
+
+/**
+ * Answers the errors that `matches` accepts. A type guard removes them from the type; a plain predicate cannot.
+ *
+ * @example
+ * quote.pipe(Delivery.protect, Fallback.when(Delivery.refused, () => Effect.succeed(Unavailable)))
+ */
+export const when: {
+  <In, Handles extends In, A, E, R>(
+    matches: (error: NoInfer<In>) => error is Handles,
+    answer: (error: NoInfer<Handles>) => Effect.Effect<A, E, R>
+  ): Fallback<In, E, Handles, A, R>
+  <In, Handles, A, E, R>(
+    matches: (error: unknown) => error is Handles,
+    answer: (error: NoInfer<Caught<In, Handles>>) => Effect.Effect<A, E, R>
+  ): Fallback<In, E, Handles, A, R>
+  <In, A, E, R>(
+    matches: (error: NoInfer<In>) => boolean,
+    answer: (error: NoInfer<In>) => Effect.Effect<A, E, R>
+  ): Fallback<In, E, never, A, R>
+} = make as never
+
+/**
+ * Answers the errors with one of these tags.
+ *
+ * @example
+ * quote.pipe(timeout, Fallback.tag("TimeoutError", () => Effect.succeed(Unavailable)))
+ */
+export const tag = <In, const Tag extends string, A, E, R>(
+  tags: Tag | ReadonlyArray<Tag>,
+  answer: (error: NoInfer<Caught<In, Tagged<Tag>, ByTag<Tag>>>) => Effect.Effect<A, E, R>
+): Fallback<In, E, Tagged<Tag>, A, R> => {
+  const all = typeof tags === "string" ? [tags] : tags
+  return make((error) => all.some((tag) => Predicate.isTagged(error, tag)), answer)
+}
+
+/** Answers every error. */
+export const always = <In, A, E, R>(
+  answer: (error: NoInfer<In>) => Effect.Effect<A, E, R>
+): Fallback<In, E, unknown, A, R> => make(() => true, answer)
+
+/** The work's own answer, or an earlier one that stands in for it. */
+export type Answer<A> =
+  | { readonly _tag: "Fresh"; readonly value: A }
+  | { readonly _tag: "Stale"; readonly value: A; readonly age: Duration.Duration }
+
+/** The options of `lastGood`. */
+export interface LastGoodOptions {
+  /** Labels its metric and events. */
+  readonly name?: string | undefined
+  /** Keys to remember. The one answered longest ago goes first. */
+  readonly maxEntries: number
+  /** An older answer is never served. */
+  readonly maxAge: Duration.Input
+  /** The errors to answer. Default: all. */
+  readonly when?: ((error: unknown) => boolean) | undefined
+}
+
+/** Applies the memory of one key to work. The errors stay in the type, since there may be no earlier answer. */
+export type LastGood<A> = (
+  key: string | number
+) => <E, R>(work: Effect.Effect<A, E, R>) => Effect.Effect<Answer<A>, E, R>
+
+/**
+ * Remembers the last good answer for each key, and serves it, marked as stale, when the work fails.
+ *
+ * @example
+ * const lastGood = yield* Fallback.lastGood<Price>({ maxEntries: 10_000, maxAge: "10 minutes" })
+ * const answer = yield* fetchPrice(id).pipe(Prices.protect, lastGood(id))
+ */
+export const lastGood = <A>(input: LastGoodOptions): Effect.Effect<LastGood<A>, never, Scope.Scope> =>
+  Effect.gen(function*() {
+    const { maxAge, maxEntries, name, when } = yield* check("lastGood", schemas.lastGood, input)
+    if (name !== undefined) yield* register(fallbacksKind, name, { count: 0 })
+    const recent = new Recent<string | number, A>(maxEntries, maxAge)
+    return (key: string | number) => <E, R>(work: Effect.Effect<A, E, R>) =>
+      Effect.withFiber((fiber) =>
+        Effect.matchEffect(work, {
+          onSuccess: (value) => {
+            recent.set(key, value, nowOn(clockOf(fiber)))
+            return Effect.succeed<Answer<A>>({ _tag: "Fresh", value })
+          },
+          onFailure: (error) => {
+            const now = nowOn(clockOf(fiber))
+            const entry = when === undefined || when(error) ? recent.get(key, now) : undefined
+            if (entry === undefined) return Effect.fail(error)
+            reportFallback(fiber, error, name)
+            return Effect.succeed<Answer<A>>({
+              _tag: "Stale",
+              value: entry.value,
+              age: Duration.millis(now - entry.at)
+            })
+          }
+        })
+      )
+  })

@@ -1,0 +1,51 @@
+/**
+ * A bulkhead limit that moves by itself.
+ *
+ * @module
+ */
+import * as algorithms from "./internal/limit/adaptive.ts"
+
+/** One call that ran. Calls that their callers cancelled, and time spent waiting for admission, are left out. */
+export interface Sample {
+  /** Monotonic milliseconds, when the call ended or timed out. */
+  readonly now: number
+  /** Milliseconds that the call ran for. */
+  readonly latency: number
+  readonly outcome: "succeeded" | "failed" | "timedOut"
+  /** Permits held when the call started, its own included. */
+  readonly inFlight: number
+  /** The limit in force. */
+  readonly limit: number
+}
+
+/** Takes each sample and returns the next limit, which is then rounded and kept within the bounds. It never waits. */
+export type Algorithm = (sample: Sample) => number
+
+/** The range that a limit moves in, and where it starts. */
+export interface Bounds {
+  readonly min: number
+  readonly max: number
+  readonly initial: number
+}
+
+/** The range that a limit may move in. */
+export interface Options {
+  readonly min: number
+  readonly max: number
+  /** Default: 20, or the nearest bound. */
+  readonly initial?: number | undefined
+}
+
+/** Pass one as a bulkhead's `limit`. It is only a description, so several bulkheads can share it. */
+export interface Limit extends Options {
+  /** Called once for each bulkhead, to make that bulkhead's own state. */
+  readonly algorithm: (bounds: Bounds) => Algorithm
+}
+
+/**
+ * Finds the limit from latency and timeouts.
+ *
+ * @example
+ * Bulkhead.make({ name: "search", limit: Limit.adaptive({ min: 1, max: 200 }) })
+ */
+export const adaptive = (options: Options): Limit => ({ ...options, algorithm: algorithms.adaptive })

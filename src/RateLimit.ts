@@ -1,0 +1,82 @@
+/**
+ * Limits how often calls start, on Effect's `RateLimiter`.
+ *
+ * @module
+ */
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as RateLimiter from "effect/persistence/RateLimiter"
+import type * as Scope from "effect/Scope"
+import type { QueueOptions } from "./Bulkhead.ts"
+import * as errors from "./internal/errors/RateLimitError.ts"
+import { check } from "./internal/options/check.ts"
+import * as schemas from "./internal/options/policies.ts"
+import { asPolicy } from "./internal/policy.ts"
+import { Pacer } from "./internal/rate/Pacer.ts"
+import { rateLimitKind, statsOf } from "./internal/rate/telemetry.ts"
+import { registerCompartment } from "./internal/telemetry/description.ts"
+import { register } from "./internal/telemetry/Registry.ts"
+import { makeReporter } from "./internal/telemetry/Reporter.ts"
+import type { RateLimitStats } from "./internal/telemetry/snapshot.ts"
+import type { Policy } from "./Policy.ts"
+
+/** The rate limit `Name` never started the call. When it is used up, `retryAfter` says when the next turn is. */
+export interface RateLimitError<out Name extends string = string> extends errors.RateLimitError {
+  readonly compartment: Name
+}
+
+/** The class and Schema of the error. */
+export const RateLimitError: typeof errors.RateLimitError = errors.RateLimitError
+
+/** The callers that wait now, and totals since the rate limit was made. */
+export type Stats = typeof RateLimitStats.Type
+
+/** The options of a rate limit, but for its name. */
+export interface Settings {
+  /** Calls in each `window`. */
+  readonly limit: number
+  readonly window: Duration.Input
+  /** Default: `"token-bucket"`, which allows a burst of `limit` and then spaces the calls evenly. */
+  readonly algorithm?: "token-bucket" | "fixed-window" | undefined
+  /** Without one, a call that has no turn is refused at once. */
+  readonly queue?: QueueOptions | undefined
+}
+
+/** The options of `make`. */
+export interface Options<Name extends string = string> extends Settings {
+  /** Rate limits with one name and one store share their turns. */
+  readonly name: Name
+}
+
+/** A policy that starts work only on its turn. */
+export interface RateLimit<Name extends string = string> extends Policy<RateLimitError<Name>> {
+  readonly stats: Effect.Effect<Stats>
+}
+
+/** Effect's `RateLimiter` on its memory store, for a limit on this process alone. */
+export const layerMemory: Layer.Layer<RateLimiter.RateLimiter> = Layer.provide(
+  RateLimiter.layer,
+  RateLimiter.layerStoreMemory
+)
+
+/**
+ * Makes a rate limit.
+ *
+ * @example
+ * const rateLimit = yield* RateLimit.make({ name: "geocoder", limit: 50, window: "1 second" })
+ */
+export const make: <const Name extends string>(
+  options: Options<Name>
+) => Effect.Effect<RateLimit<Name>, never, Scope.Scope | RateLimiter.RateLimiter> = Effect.fnUntraced(
+  function*<Name extends string>(input: Options<Name>) {
+    const options = yield* check("rate limit", schemas.namedRateLimit, input)
+    const pacer = new Pacer(options, yield* RateLimiter.RateLimiter, yield* makeReporter(options.name))
+    yield* registerCompartment(options.name)
+    yield* register(rateLimitKind, options.name, pacer)
+    yield* Effect.addFinalizer(() => Effect.sync(() => pacer.close()))
+    return asPolicy<RateLimit<Name>>((work) => Effect.andThen(pacer.takeTurn, work), {
+      stats: Effect.sync(() => statsOf(pacer))
+    })
+  }
+)

@@ -1,0 +1,123 @@
+import type * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type * as Exit from "effect/Exit"
+import * as Predicate from "effect/Predicate"
+import { CircuitBreakerError } from "../errors/CircuitBreakerError.ts"
+import { Blameless, failureOf, outcomeOf } from "../errors/outcome.ts"
+import { build } from "../errors/rejection.ts"
+import type * as Options from "../options/policies.ts"
+import { Current, Frame, frameOf, isImpatient, wasCutOff, workTime } from "../permit/Frame.ts"
+import { Broadcast } from "../telemetry/Broadcast.ts"
+import type { Reporter } from "../telemetry/Reporter.ts"
+import { type AnyFiber, clockOf, EPSILON, formatMillis, nowOn } from "../time/clock.ts"
+import { Circuit, type State, type Ticket } from "./Circuit.ts"
+import { OpenTimes } from "./OpenTimes.ts"
+
+type BreakerOptions = typeof Options.namedBreaker.Type
+
+/** Runs calls past a `Circuit`, and tells it how each one went. */
+export class Breaker {
+  readonly circuit: Circuit
+  readonly changes: Broadcast<State> = new Broadcast()
+  rejected = 0
+  opened = 0
+  /** The latest caller's clock, which is also the one to read the state by. */
+  private clock: Clock.Clock
+  private readonly options: BreakerOptions
+  private readonly reporter: Reporter
+  private readonly openTimes: OpenTimes
+  readonly now = (): number => nowOn(this.clock)
+
+  constructor(options: BreakerOptions, reporter: Reporter, maker: AnyFiber) {
+    this.options = options
+    this.reporter = reporter
+    this.clock = clockOf(maker)
+    this.openTimes = new OpenTimes(options.openFor, maker.context)
+    this.circuit = new Circuit(options, this.openTimes.initial, (from, to, manual) => this.changed(from, to, manual))
+  }
+
+  run<A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A, E | CircuitBreakerError, R> {
+    return Effect.withFiber((fiber) => {
+      this.clock = clockOf(fiber)
+      if (this.circuit.state === "Closed") return this.attempt(fiber, work, 0)
+      // A probe's slot has to come back, so no interruption may fall between taking it and watching the call.
+      return Effect.uninterruptibleMask((restore) => this.attempt(fiber, restore(work), this.now()))
+    })
+  }
+
+  private attempt<A, E, R>(
+    fiber: AnyFiber,
+    work: Effect.Effect<A, E, R>,
+    now: number
+  ): Effect.Effect<A, E | CircuitBreakerError, R> {
+    const ticket = this.circuit.admit(now)
+    if (ticket === undefined) return Effect.fail(this.refuse(fiber, now))
+    const { slowCall } = this.options
+    if (slowCall === undefined) return Effect.onExitPrimitive(work, (exit) => this.judge(ticket, fiber, exit, false))
+    // The frame is a stopwatch that stands still while anything inside waits for admission.
+    const frame = new Frame(frameOf(fiber), this.clock)
+    const since = this.now()
+    return Effect.onExitPrimitive(Effect.provideService(work, Current, frame), (exit) => {
+      const slow = workTime(frame, since, nowOn(frame.clock)) > slowCall.duration + EPSILON
+      frame.end()
+      return this.judge(ticket, fiber, exit, slow)
+    })
+  }
+
+  private judge(ticket: Ticket, fiber: AnyFiber, exit: Exit.Exit<unknown, unknown>, slow: boolean): undefined {
+    // Should the user's `isFailure` throw, the call counts as failed, and a probe's slot is not lost.
+    let failed: boolean | undefined = true
+    try {
+      failed = exit._tag === "Success" ? false : this.hasFailed(fiber, exit, slow)
+    } finally {
+      if (failed === undefined) this.circuit.ignore(ticket)
+      else this.circuit.record(ticket, failed, slow, this.now)
+    }
+  }
+
+  /** Undefined when the call says nothing about the dependency. */
+  private hasFailed(fiber: AnyFiber, exit: Exit.Failure<unknown, unknown>, slow: boolean): boolean | undefined {
+    const outcome = outcomeOf(exit)
+    if (outcome === "refusedInside") return undefined
+    if (outcome === "interrupted") {
+      if (this.options.countDeadline === true && wasCutOff(frameOf(fiber))) return true
+      return slow ? false : undefined
+    }
+    const failure = failureOf(exit.cause)
+    if (failure === undefined) return true
+    if (Predicate.hasProperty(failure.error, Blameless)) return undefined
+    return this.options.isFailure === undefined || this.options.isFailure(failure.error)
+  }
+
+  private refuse(fiber: AnyFiber, now: number): CircuitBreakerError {
+    const { evidence, openedAt, openFor, probes, state } = this.circuit
+    const reason: CircuitBreakerError["reason"] = state === "Open"
+      ? { _tag: "Open", ...evidence }
+      : state === "HalfOpen"
+      ? { _tag: "HalfOpen", probes }
+      : { _tag: "ForcedOpen" }
+    const retryAfter = state === "Open" ? Duration.millis(Math.ceil(openedAt + openFor - now)) : undefined
+    const error = build(CircuitBreakerError, "CircuitBreakerError", this.reporter.name, reason, retryAfter)
+    if (isImpatient(frameOf(fiber))) return error
+    this.rejected++
+    this.reporter.rejected(fiber, error)
+    return error
+  }
+
+  private changed(from: State, to: State, manual: boolean): void {
+    const { circuit, reporter } = this
+    let why = manual ? " by hand" : ""
+    if (to === "Closed") this.openTimes.reset()
+    if (to === "Open") {
+      this.opened++
+      this.openTimes.next(this.clock, (millis) => circuit.openFor = millis)
+      const { calls, failures, slowCalls } = circuit.evidence
+      why = ` for ${formatMillis(circuit.openFor)}: of ${calls} calls, ${failures} failed and ${slowCalls} were slow`
+    }
+    const log = to === "Open" || to === "ForcedOpen" ? Effect.logWarning : Effect.logInfo
+    reporter.log(log(`Circuit breaker ${JSON.stringify(reporter.name)} went from ${from} to ${to}${why}`))
+    reporter.emit({ _tag: "BreakerChanged", compartment: reporter.name, from, to })
+    this.changes.publish(to)
+  }
+}

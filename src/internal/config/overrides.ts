@@ -1,0 +1,86 @@
+import type * as ConfigProvider from "effect/ConfigProvider"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import type { Checked } from "../dependency/assemble.ts"
+import { decode, type Problem } from "../options/check.ts"
+import { merge } from "../options/merge.ts"
+import * as schemas from "../options/policies.ts"
+import { canonical, closest, editDistance, unknownKey } from "../options/suggest.ts"
+import { type Path, settablePaths } from "./paths.ts"
+import { type Entry, envName, readEntries } from "./read.ts"
+
+const NOT_POLICIES = ["description", "idempotent", "isFailure"]
+
+/** A policy that the code lacks would raise errors that the code's types do not have. */
+export const strayPolicies = (base: Checked, keys: ReadonlyArray<string>): Array<Problem> =>
+  keys.filter((key) => key in schemas.dependency.fields && !NOT_POLICIES.includes(key))
+    .filter((key) => base[key as keyof Checked] === undefined)
+    .map((key) => ({ path: [key], message: `the dependency has no ${key} in its code, so none can be set here` }))
+
+const nest = (path: Path, value: unknown): unknown => path.reduceRight((inner, key) => ({ [key]: inner }), value)
+
+/** Blames the first key that leads nowhere. */
+const unknownInFile = (keys: Path, known: ReadonlyArray<Path>): Problem => {
+  const typed = keys.flatMap((key) => key.split("."))
+  for (let depth = 0; depth < typed.length; depth++) {
+    const choices = [...new Set(known.flatMap((path) => path.slice(depth, depth + 1)))]
+    const matching = known.filter((path) => path.length > depth && canonical(path[depth]) === canonical(typed[depth]))
+    if (matching.length === 0) return { path: typed.slice(0, depth + 1), message: unknownKey(typed[depth], choices) }
+    known = matching
+  }
+  const choices = new Set(known.map((path) => path[typed.length]))
+  return { path: typed, message: `expected keys under it (${[...choices].join(", ")}), got a single value` }
+}
+
+/** Other variables share the prefix, such as `DELIVERY_URL`, so only what looks like a setting is a mistake. */
+const unknownInEnv = (name: string, keys: Path, known: ReadonlyArray<Path>): Array<Problem> => {
+  const typed = keys.join("_")
+  const names = known.map(envName)
+  const sections = known.filter((path) => path.length > 1).map(([section]) => canonical(section))
+  const inSection = sections.some((section) => canonical(typed).startsWith(section))
+  if (!inSection && closest(typed, names) === undefined) return []
+  const distance = (candidate: string): number => editDistance(canonical(typed), canonical(candidate))
+  const meant = names.reduce((best, candidate) => distance(candidate) < distance(best) ? candidate : best)
+  const prefix = envName([name])
+  return [{ path: [`${prefix}_${typed}`], message: `unknown key; did you mean ${prefix}_${meant}?` }]
+}
+
+/** The code's options under what the provider says, or everything that is wrong with that. */
+export const configure = (
+  provider: ConfigProvider.ConfigProvider,
+  name: string,
+  base: Checked
+): Effect.Effect<Result.Result<Checked, Array<Problem>>, ConfigProvider.SourceError> => {
+  const known = settablePaths(base)
+  const byKey = new Map(known.map((path) => [canonical(path.join("")), path]))
+  return Effect.map(readEntries(provider, name, known), (entries) => {
+    const problems: Array<Problem> = []
+    const settings = new Map<string, Entry>()
+    let options: unknown = base
+    for (const entry of entries) {
+      const { fromEnv, keys, value } = entry
+      const path = byKey.get(canonical(keys.join("")))
+      if (path === undefined) {
+        problems.push(...fromEnv ? unknownInEnv(name, keys, known) : [unknownInFile(keys, known)])
+        continue
+      }
+      const stray = strayPolicies(base, path.slice(0, 1))
+      const rival = settings.get(path.join("."))
+      if (stray.length > 0) problems.push(...stray)
+      else if (value === undefined) problems.push({ path, message: "expected a single value, got a list" })
+      else if (rival?.fromEnv === fromEnv && rival.value !== value) {
+        problems.push({ path, message: `is set twice, to "${rival.value}" and to "${value}"` })
+      } else options = merge(options, nest(path, value))
+      settings.set(path.join("."), entry)
+    }
+    const decoded = decode(schemas.dependency, options)
+    if (Result.isFailure(decoded)) {
+      for (const { message, path } of decoded.failure) {
+        const fromEnv = settings.get(path.join("."))?.fromEnv === true
+        problems.push({ path, message: fromEnv ? `${message} (from ${envName([name, ...path])})` : message })
+      }
+    }
+    const distinct = new Map(problems.map((problem) => [`${problem.path.join(".")} ${problem.message}`, problem]))
+    return distinct.size === 0 ? decoded : Result.fail([...distinct.values()])
+  })
+}

@@ -1,0 +1,98 @@
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
+import * as Bulkhead from "../../Bulkhead.ts"
+import * as CircuitBreaker from "../../CircuitBreaker.ts"
+import * as Hedge from "../../Hedge.ts"
+import * as Policy from "../../Policy.ts"
+import * as RateLimit from "../../RateLimit.ts"
+import * as Retry from "../../Retry.ts"
+import * as Timeout from "../../Timeout.ts"
+import type * as schemas from "../options/policies.ts"
+import { boundary, Current, frameOf, isOverdue } from "../permit/Frame.ts"
+import { asPolicy, type Wrap } from "../policy.ts"
+import { registerCompartment } from "../telemetry/description.ts"
+import type { Options, Shape } from "./types.ts"
+
+export type Checked = typeof schemas.dependency.Type
+
+type Test = ((error: unknown) => boolean) | undefined
+
+const both = (a: Test, b: Test): Test => a && b ? (error) => a(error) && b(error) : a ?? b
+
+const millisOf = (limit: Checked["timeout"]): number => typeof limit === "object" ? limit.duration : limit ?? Infinity
+
+const makeTimeout = (name: string, limit: NonNullable<Checked["timeout"]>) =>
+  Timeout.make(millisOf(limit), { name, abandon: typeof limit === "object" && limit.abandon === true })
+
+/** The Schedule's services come from the layer, so that calls need none. */
+const withServices = (schedule: Schedule.Schedule<unknown>) =>
+  Effect.map(Effect.context<never>(), (context) =>
+    Schedule.fromStep(Effect.map(
+      Effect.provideContext(Schedule.toStep(schedule), context),
+      (step) => (now: number, error: unknown) => Effect.provideContext(step(now, error), context)
+    )))
+
+/** Makes the policies that `options` asks for, and joins them in the safe order. */
+export const assemble: (name: string, options: Checked) => Effect.Effect<Shape<string, Options>, unknown, unknown> =
+  Effect.fnUntraced(function*(name, options) {
+    yield* registerCompartment(name, options.description)
+    const timeout = options.timeout === undefined ? undefined : yield* makeTimeout(name, options.timeout)
+    const fleet = options.fleet && ((yield* options.fleet) as Policy.Any & { readonly drain?: Effect.Effect<void> })
+    const rateLimit = options.rateLimit && (yield* RateLimit.make({ ...options.rateLimit, name }))
+    const bulkhead = options.bulkhead && (yield* Bulkhead.make({ ...options.bulkhead as Bulkhead.Settings, name }))
+    const breaker = options.breaker && (yield* CircuitBreaker.make({
+      ...options.breaker as CircuitBreaker.Settings,
+      name,
+      isFailure: both(options.isFailure, options.breaker.isFailure),
+      // Without a shorter timeout, the deadline is the only sign of a dependency that hangs.
+      countDeadline: options.breaker.countDeadline ??
+        (options.deadline !== undefined && millisOf(options.timeout) >= millisOf(options.deadline))
+    }))
+    const retry = options.retry && (yield* Retry.make({
+      ...options.retry as Retry.Settings,
+      name,
+      while: both(options.isFailure, options.retry.while),
+      schedule: options.retry.schedule && (yield* withServices(options.retry.schedule))
+    }))
+    const hedge = options.hedge && (yield* Hedge.make({
+      ...options.hedge as Hedge.Settings,
+      name,
+      budget: (options.hedge as Hedge.Settings).budget ?? (retry?.budget || undefined)
+    }))
+    const deadline = options.deadline === undefined ? undefined : yield* makeTimeout(name, options.deadline)
+
+    const drain = Effect.all([bulkhead?.drain ?? Effect.void, fleet?.drain ?? Effect.void], {
+      concurrency: 2,
+      discard: true
+    })
+    // Both at once, so that their times to drain do not add up.
+    if (fleet !== undefined) yield* Effect.addFinalizer(() => drain)
+
+    // The bulkhead and the deadline refuse an overdue call by themselves. Without them the breaker would be blamed.
+    const overdue = bulkhead ?? deadline
+      ? undefined
+      : timeout
+      ? Effect.failSync(() => new Cause.TimeoutError("The caller's deadline has passed"))
+      : Effect.interrupt
+
+    const pipeline = (entrance: Policy.Any | undefined, idempotent: boolean): Policy.Policy<never> => {
+      const call = { idempotent }
+      const stages = [timeout, fleet, rateLimit, entrance, breaker, hedge?.with(call), retry?.with(call), deadline]
+      const inner = Policy.pipeline(...stages.filter((stage) => stage !== undefined)) as Wrap
+      return asPolicy((work) =>
+        Effect.withFiber((fiber) => {
+          const enclosing = frameOf(fiber)
+          if (enclosing === undefined) return inner(work)
+          if (overdue !== undefined && isOverdue(enclosing)) return overdue
+          return Effect.provideService(inner(work), Current, boundary(enclosing))
+        })
+      )
+    }
+
+    const withOptions = (
+      { idempotent = options.idempotent ?? false, ...claim }: { idempotent?: boolean | undefined }
+    ) => pipeline(Object.keys(claim).length === 0 ? bulkhead : bulkhead?.with(claim), idempotent)
+
+    return { protect: withOptions({}), with: withOptions, drain, bulkhead, breaker, rateLimit, fleet }
+  })

@@ -1,0 +1,20 @@
+import * as Cause from "effect/Cause"
+import type * as Exit from "effect/Exit"
+import { isRejection } from "./rejection.ts"
+
+/** How a started call ended. `refusedInside` is a rejection by another policy within it. */
+export type Outcome = "succeeded" | "failed" | "timedOut" | "interrupted" | "refusedInside"
+
+/** Marks an error that may be retried but says nothing about the dependency's health, such as HTTP 429. */
+export const Blameless = "~effect-bulkhead/Blameless" as const
+
+/** The typed failure in a cause, unless a defect outranks it. */
+export const failureOf = <E>(cause: Cause.Cause<E>): Cause.Fail<E> | undefined =>
+  Cause.hasDies(cause) ? undefined : cause.reasons.find(Cause.isFailReason)
+
+export const outcomeOf = (exit: Exit.Exit<unknown, unknown>): Outcome => {
+  if (exit._tag === "Success") return "succeeded"
+  const failure = failureOf(exit.cause)
+  if (failure === undefined) return Cause.hasDies(exit.cause) ? "failed" : "interrupted"
+  return isRejection(failure.error) ? "refusedInside" : Cause.isTimeoutError(failure.error) ? "timedOut" : "failed"
+}

@@ -1,0 +1,61 @@
+import { type Frame, liveParent } from "../permit/Frame.ts"
+import type { Permit } from "../permit/Permit.ts"
+import type { Gate } from "./Gate.ts"
+
+// A holder is blocked while a call inside it waits for a permit. Callers outside any frame never reach this file.
+
+const eachHolder = (waiter: Permit, visit: (frame: Frame, holder: Permit) => void): void => {
+  for (let frame = liveParent(waiter.enclosing); frame !== undefined; frame = liveParent(frame.parent)) {
+    if (frame.permit !== undefined) visit(frame, frame.permit)
+  }
+}
+
+export const block = (waiter: Permit): void =>
+  eachHolder(waiter, (frame, holder) => {
+    frame.waits ??= new Set()
+    frame.waits.add(waiter)
+    holder.gate.blocked.add(holder)
+  })
+
+export const unblock = (waiter: Permit): void =>
+  eachHolder(waiter, (frame, holder) => {
+    if (frame.waits?.delete(waiter) === true && frame.waits.size === 0) holder.gate.blocked.delete(holder)
+  })
+
+/** The waits on which the blocked holders of `gate` depend, directly or through other gates. */
+export const waitsBehind = (gate: Gate): Set<Permit> => {
+  const gates = new Set([gate])
+  const waits = new Set<Permit>()
+  for (const { blocked } of gates) {
+    for (const holder of blocked) {
+      for (const wait of holder.frame!.waits!) {
+        waits.add(wait)
+        gates.add(wait.gate)
+      }
+    }
+  }
+  return waits
+}
+
+const canPass = (waiter: Permit, holders: ReadonlyArray<Permit>): boolean =>
+  holders.length === 0 || waiter.gate.admission.fitsBeside(waiter, holders)
+
+/** The names of the bulkheads in the cycle, if `waiter` can never be granted. */
+export const findDeadlock = (waiter: Permit): Array<string> | undefined => {
+  const { gate } = waiter
+  if (gate.blocked.size === 0 || canPass(waiter, [...gate.blocked])) return undefined
+  // Suppose that every blocked holder stays for ever, then let go of each one whose waits could end all the same.
+  const staying = new Map([[gate, [...gate.blocked]]])
+  for (const wait of waitsBehind(gate)) if (!staying.has(wait.gate)) staying.set(wait.gate, [...wait.gate.blocked])
+  const passes = (wait: Permit): boolean => canPass(wait, staying.get(wait.gate)!)
+  for (let changed = true; changed;) {
+    changed = false
+    for (const [other, holders] of staying) {
+      const left = holders.filter((holder) => ![...holder.frame!.waits!].every(passes))
+      changed ||= left.length < holders.length
+      staying.set(other, left)
+    }
+  }
+  if (passes(waiter)) return undefined
+  return [...staying].filter(([, holders]) => holders.length > 0).map(([other]) => other.reporter.name)
+}

@@ -1,0 +1,71 @@
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Formatter from "effect/Formatter"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import * as SchemaIssue from "effect/SchemaIssue"
+import { unknownKey } from "./suggest.ts"
+
+export interface Problem {
+  readonly path: ReadonlyArray<string>
+  readonly message: string
+}
+
+const keysOf = (ast: Schema.Top["ast"]): Array<string> =>
+  ast._tag === "Objects"
+    ? ast.propertySignatures.map(({ name }) => String(name))
+    : ast._tag === "Union"
+    ? ast.types.flatMap(keysOf)
+    : []
+
+/** Stands before a struct's keys in a message, until the offending key is known. */
+const UNKNOWN_KEY = "\0"
+
+const flatten = SchemaIssue.makeFormatterStandardSchemaV1({
+  leafHook: (issue) =>
+    issue._tag === "UnexpectedKey"
+      ? UNKNOWN_KEY + keysOf(issue.ast).join()
+      : SchemaIssue.defaultLeafHook(issue)
+})
+
+const valueAt = (input: unknown, path: ReadonlyArray<string>): unknown =>
+  path.reduce((value, key) => Predicate.hasProperty(value, key) ? value[key] : undefined, input)
+
+const describe = (input: unknown, path: ReadonlyArray<string>, message: string): string => {
+  if (message.startsWith(UNKNOWN_KEY)) return unknownKey(path.at(-1)!, message.slice(1).split(","))
+  const value = valueAt(input, path)
+  // Effect's own wording is left only for a value that should have been an object.
+  const allowed = message.startsWith("Expected") ? "expected an object of options" : message
+  return `${allowed}, got ${value === undefined ? "nothing" : Formatter.format(value)}`
+}
+
+/** The checked options, or everything that is wrong with them. */
+export const decode = <A>(schema: Schema.Codec<A, unknown>, input: unknown): Result.Result<A, Array<Problem>> =>
+  Result.mapError(Schema.decodeUnknownResult(schema)(input, { errors: "all", onExcessProperty: "error" }), (error) => {
+    const issues = flatten(error.issue).issues.map(({ message, path = [] }) => ({
+      message,
+      path: (path as ReadonlyArray<PropertyKey>).map(String)
+    }))
+    // An option with a short and a long form fails as both. The deeper complaint is the one about what was meant.
+    return issues
+      .filter(({ path }) => !issues.some((o) => o.path.length > path.length && path.every((k, i) => o.path[i] === k)))
+      .map(({ message, path }) => ({ path, message: describe(input, path, message) }))
+  })
+
+export const report = (heading: string, problems: ReadonlyArray<Problem>): string =>
+  [`${heading}:`, ...problems.map(({ message, path }) => `  ${path.join(".") || "options"}: ${message}`)].join("\n")
+
+/** Bad options in code are a defect. `subject` is a noun such as "bulkhead". */
+export const check = <A>(
+  subject: string,
+  schema: Schema.Codec<A, unknown>,
+  input: unknown,
+  name: unknown = valueAt(input, ["name"])
+): Effect.Effect<A> =>
+  Effect.suspend(() => {
+    const result = decode(schema, input)
+    if (Result.isSuccess(result)) return Effect.succeed(result.success)
+    const heading = `Invalid options for ${subject}${typeof name === "string" ? ` ${JSON.stringify(name)}` : ""}`
+    return Effect.die(new Cause.IllegalArgumentError(report(heading, result.failure)))
+  })

@@ -1,0 +1,77 @@
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import * as SchemaGetter from "effect/SchemaGetter"
+import * as SchemaIssue from "effect/SchemaIssue"
+import { parseBoolean, parseMillis, parseNumber, parseRate } from "./parse.ts"
+
+/** One option. Every field reads its own output, so checked options can be merged and checked again. */
+export type Field<A> = Schema.Codec<A, unknown>
+
+/** `allowed` completes the sentence "expected ...". */
+export const field = <A>(allowed: string, parse: (input: unknown) => A | undefined): Field<A> =>
+  Schema.Unknown.pipe(
+    Schema.decodeTo(Schema.declare((value): value is A => value !== undefined), {
+      decode: SchemaGetter.transformEffect((input: unknown) => {
+        const value = parse(input)
+        return value === undefined
+          ? Effect.fail(new SchemaIssue.InvalidValue({ message: `expected ${allowed}` }))
+          : Effect.succeed(value)
+      }),
+      encode: SchemaGetter.transform((value: A): unknown => value)
+    }),
+    Schema.annotateKey({ messageMissingKey: `expected ${allowed}` })
+  )
+
+const within = (parse: (input: unknown) => number | undefined, test: (n: number) => boolean) => (input: unknown) => {
+  const value = parse(input)
+  return value !== undefined && test(value) ? value : undefined
+}
+
+export const whole = (min: number, max: number = Number.MAX_SAFE_INTEGER): Field<number> =>
+  field(
+    max === Number.MAX_SAFE_INTEGER
+      ? `a whole number of ${min} or more`
+      : `a whole number from ${min} to ${max.toLocaleString("en-US")}`,
+    within(parseNumber, (n) => Number.isInteger(n) && n >= min && n <= max)
+  )
+
+/** In milliseconds. */
+export const duration = (allowed: string, test: (millis: number) => boolean): Field<number> =>
+  field(`a duration ${allowed}, such as "500 millis" or "2 seconds"`, within(parseMillis, test))
+
+export const anyDuration: Field<number> = duration("of zero or more", (millis) => millis >= 0)
+
+export const positiveDuration: Field<number> = duration("above zero", (millis) => millis > 0)
+
+export const finiteDuration: Field<number> = duration(
+  "that is finite and above zero",
+  (millis) => millis > 0 && millis < Infinity
+)
+
+export const rate: Field<number> = field(
+  `a rate above 0 and up to 1, such as 0.5 or "50%"`,
+  within(parseRate, (n) => n > 0 && n <= 1)
+)
+
+export const flag: Field<boolean> = field("true or false", parseBoolean)
+
+export const text: Field<string> = field("some text", (input) => typeof input === "string" ? input : undefined)
+
+export const name: Field<string> = field(
+  "a name of 1 to 200 characters",
+  (input) => typeof input === "string" && input.trim() !== "" && input.length <= 200 ? input : undefined
+)
+
+export const callback = <F>(): Field<F> =>
+  field("a function", (input) => typeof input === "function" ? input as F : undefined)
+
+export const oneOf = <const A extends string>(...choices: ReadonlyArray<A>): Field<A> =>
+  field(
+    choices.map((choice) => JSON.stringify(choice)).join(" or "),
+    (input) => choices.find((choice) => choice === input)
+  )
+
+/** What `schema` makes of `input`, for a field that builds on another. */
+export const valueOf = <A>(schema: Field<A>, input: unknown): A | undefined =>
+  Option.getOrUndefined(Schema.decodeUnknownOption(schema)(input))

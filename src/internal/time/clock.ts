@@ -1,0 +1,19 @@
+import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import type * as Fiber from "effect/Fiber"
+
+export type AnyFiber = Fiber.Fiber<unknown, unknown>
+
+/** Times closer than a microsecond are equal: a clock cannot sleep for a rounding error. */
+export const EPSILON: number = 0.001
+
+export const clockOf = (fiber: AnyFiber): Clock.Clock => fiber.getRef(Clock.Clock)
+
+/** Monotonic milliseconds. Only the difference between two readings of one clock means anything. */
+export const nowOn = (clock: Clock.Clock): number => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
+
+/** Whether time passes only when a test moves it. */
+export const isManual = (clock: Clock.Clock): boolean => "adjust" in clock
+
+export const formatMillis = (millis: number): string =>
+  Duration.format(Duration.millis(millis < 1 ? millis : Math.round(millis)))

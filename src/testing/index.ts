@@ -1,0 +1,1 @@
+export * as FakeDependency from "./FakeDependency.ts"
