@@ -26,9 +26,9 @@ const MILLIS = Float64Array.from(BOUNDARIES, (seconds) => seconds * 1000)
 /** Durations counted in plain numbers. Updating a `Metric` costs more than the rest of an admission. */
 export class Histogram {
   private readonly counts = new Float64Array(MILLIS.length)
-  private sum = 0
-  private min = Infinity
-  private max = -Infinity
+  sum = 0
+  min = Infinity
+  max = -Infinity
 
   record(millis: number): void {
     let bucket = 0

@@ -1,0 +1,202 @@
+import * as cockatiel from "cockatiel"
+import { Effect, Fiber, Layer, Schedule, Scope, Semaphore } from "effect"
+import { Bulkhead, CircuitBreaker, Dependency, Retry, Timeout, Work } from "effect-bulkhead"
+import { CircuitBreaker as EffectBreaker } from "effect/persistence"
+import Opossum from "opossum"
+import { effectTrial, type Load, promiseTrial } from "../harness/callers.ts"
+import type { Case, Trial } from "../harness/suite.ts"
+
+const LIMIT = 8
+const queue = { size: 100_000, maxWait: "1 minute" } as const
+
+type Task = () => Promise<unknown>
+const microtask: Task = () => Promise.resolve(1)
+const loopTurn: Task = () => new Promise((resolve) => setImmediate(resolve))
+
+class Provider extends Dependency.Service<Provider>()("provider", {
+  timeout: "2 seconds",
+  bulkhead: { limit: LIMIT, queue },
+  breaker: {},
+  retry: { times: 2 }
+}) {}
+
+const effectBreaker = Effect.flatMap(
+  Layer.build(EffectBreaker.layerStoreMemory()),
+  (store) =>
+    Effect.provide(
+      EffectBreaker.make({ tripPolicy: EffectBreaker.rate({ size: 100 }), openDuration: "30 seconds" }),
+      store
+    )
+)
+
+const cockatielBreaker = () =>
+  cockatiel.circuitBreaker(cockatiel.handleAll, {
+    halfOpenAfter: 30_000,
+    breaker: new cockatiel.CountBreaker({ threshold: 0.5, size: 100 })
+  })
+
+const pipeline = (name: string, load: Load, task: Task): Case => ({
+  name: `Retry + breaker + timeout + bulkhead, ${name}`,
+  unit: "ns/call",
+  contenders: {
+    "effect-bulkhead, Dependency": effectTrial(
+      load,
+      Effect.succeed(() => Work.promise(task).pipe(Provider.protect)),
+      Provider.layer
+    ),
+    "effect-bulkhead, piped by hand": effectTrial(
+      load,
+      Effect.gen(function*() {
+        const timeout = yield* Timeout.make("2 seconds")
+        const bulkhead = yield* Bulkhead.make({ name: "provider", limit: LIMIT, queue })
+        const breaker = yield* CircuitBreaker.make({ name: "provider" })
+        const retry = yield* Retry.make({ times: 2 })
+        return () => Work.promise(task).pipe(timeout, bulkhead, breaker, retry)
+      })
+    ),
+    "Effect's own parts": effectTrial(
+      load,
+      Effect.gen(function*() {
+        const semaphore = yield* Semaphore.make(LIMIT)
+        const breaker = yield* effectBreaker
+        const timeout = Effect.timeout("2 seconds")
+        const schedule = Schedule.exponential("100 millis").pipe(Schedule.jittered, Schedule.upTo({ times: 2 }))
+        return () =>
+          Effect.retry(
+            breaker.execute(semaphore.withPermit(timeout(Effect.promise(task))), { key: "provider" }),
+            schedule
+          )
+      })
+    ),
+    "cockatiel": promiseTrial(load, () => {
+      const policy = cockatiel.wrap(
+        cockatiel.retry(cockatiel.handleAll, { maxAttempts: 2, backoff: new cockatiel.ExponentialBackoff() }),
+        cockatielBreaker(),
+        cockatiel.bulkhead(LIMIT, queue.size),
+        cockatiel.timeout(2000, { strategy: cockatiel.TimeoutStrategy.Aggressive, abortOnReturn: false })
+      )
+      return () => policy.execute(task)
+    }),
+    // With no queue, it would refuse most of the calls of many callers.
+    ...load.callers > LIMIT ? {} : {
+      "opossum (no queue, no retry)": promiseTrial(load, () => {
+        const breaker = new Opossum(task, { timeout: 2000, capacity: LIMIT })
+        return () => breaker.fire()
+      })
+    }
+  }
+})
+
+const bulkheadAlone = (load: Load): Case => ({
+  name: `Bulkhead alone, ${load.callers.toLocaleString("en-US")} callers on a limit of 8`,
+  unit: "ns/call",
+  contenders: {
+    "effect-bulkhead": effectTrial(
+      load,
+      Effect.map(
+        Bulkhead.make({ name: "db", limit: LIMIT, queue }),
+        (bulkhead) => () => bulkhead(Work.promise(microtask))
+      )
+    ),
+    "Semaphore.withPermit": effectTrial(
+      load,
+      Effect.map(Semaphore.make(LIMIT), (semaphore) => () => semaphore.withPermit(Effect.promise(microtask)))
+    ),
+    "cockatiel": promiseTrial(load, () => {
+      const bulkhead = cockatiel.bulkhead(LIMIT, queue.size)
+      return () => bulkhead.execute(microtask)
+    })
+  }
+})
+
+const one: Load = { calls: 50_000, callers: 1 }
+const ignore = () => {}
+
+const rejection: Case = {
+  name: "Rejection",
+  unit: "ns/call",
+  contenders: {
+    "effect-bulkhead": effectTrial(
+      one,
+      Effect.gen(function*() {
+        const bulkhead = yield* Bulkhead.make({ name: "db", limit: 1 })
+        yield* Effect.forkScoped(bulkhead(Effect.never), { startImmediately: true })
+        return () => Effect.flip(bulkhead(Work.promise(microtask)))
+      })
+    ),
+    "cockatiel": promiseTrial(one, () => {
+      const bulkhead = cockatiel.bulkhead(1)
+      void bulkhead.execute(() => new Promise(ignore))
+      return () => bulkhead.execute(microtask).catch(ignore)
+    }),
+    "opossum": promiseTrial(one, () => {
+      const breaker = new Opossum(() => new Promise(ignore), { timeout: false, capacity: 1, volumeThreshold: Infinity })
+      void breaker.fire()
+      return () => breaker.fire().catch(ignore)
+    })
+  }
+}
+
+const closedBreaker: Case = {
+  name: "Closed breaker",
+  unit: "ns/call",
+  contenders: {
+    "effect-bulkhead": effectTrial(
+      one,
+      Effect.map(CircuitBreaker.make({ name: "db" }), (breaker) => () => breaker(Effect.promise(microtask)))
+    ),
+    "Effect's CircuitBreaker": effectTrial(
+      one,
+      Effect.map(effectBreaker, (breaker) => () => breaker.execute(Effect.promise(microtask), { key: "db" }))
+    ),
+    "cockatiel": promiseTrial(one, () => {
+      const breaker = cockatielBreaker()
+      return () => breaker.execute(microtask)
+    }),
+    "opossum": promiseTrial(one, () => {
+      const breaker = new Opossum(microtask, { timeout: false })
+      return () => breaker.fire()
+    }),
+    "the work alone, in Effect": effectTrial(one, Effect.succeed(() => Effect.promise(microtask)))
+  }
+}
+
+type Guard = (work: Effect.Effect<void>) => Effect.Effect<void, unknown>
+
+const bytesPerWaiter = (makeFull: Effect.Effect<Guard, never, Scope.Scope>) => async (): Promise<Trial> => {
+  const guard = await Effect.runPromise(Scope.provide(makeFull, Scope.makeUnsafe()))
+  const heap = () => {
+    gc!()
+    return process.memoryUsage().heapUsed
+  }
+  return {
+    measure: async () => {
+      const before = heap()
+      const fibers = Array.from({ length: 20_000 }, () => Effect.runFork(guard(Effect.void)))
+      const bytes = (heap() - before) / fibers.length
+      await Effect.runPromise(Fiber.interruptAll(fibers))
+      return bytes
+    }
+  }
+}
+
+const memory: Case = {
+  name: "Memory per queued caller, its fiber included",
+  unit: "bytes",
+  contenders: {
+    "effect-bulkhead": bytesPerWaiter(Bulkhead.make({ name: "db", limit: 0, queue })),
+    "Semaphore.withPermit": bytesPerWaiter(Effect.map(Semaphore.make(0), (semaphore) => semaphore.withPermit))
+  }
+}
+
+export const cases: ReadonlyArray<Case> = [
+  pipeline("one caller", one, microtask),
+  pipeline("1,000 callers on a limit of 8", { calls: 30_000, callers: 1000 }, microtask),
+  bulkheadAlone({ calls: 50_000, callers: 1000 }),
+  rejection,
+  closedBreaker,
+  memory,
+  pipeline("one caller, work that waits for the event loop", { calls: 20_000, callers: 1 }, loopTurn),
+  pipeline("10,000 callers, work that waits for the event loop", { calls: 20_000, callers: 10_000 }, loopTurn),
+  bulkheadAlone({ calls: 50_000, callers: 10_000 })
+]
