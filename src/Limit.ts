@@ -11,7 +11,11 @@ export interface Sample {
   readonly now: number
   /** Milliseconds that the call ran for. */
   readonly latency: number
+  /** Milliseconds more that it held its permit while it waited for a rate limit or another bulkhead inside. */
+  readonly waited: number
   readonly outcome: "succeeded" | "failed" | "timedOut"
+  /** Permits that the call took. */
+  readonly weight: number
   /** Permits held when the call started, its own included. */
   readonly inFlight: number
   /** The limit in force. */

@@ -116,7 +116,9 @@ export class Gate {
     if (this.algorithm === undefined || outcome === "interrupted" || outcome === "refusedInside") return
     const { limit } = this.capacity
     const latency = workTime(permit.frame!, permit.since, now)
-    const next = this.algorithm({ now, latency, outcome, limit, inFlight: permit.load })
+    const waited = now - permit.since - latency
+    const { weight } = permit.claim
+    const next = this.algorithm({ now, latency, waited, outcome, weight, limit, inFlight: permit.load })
     if (next !== limit) this.resize(next, permit.clock)
   }
 
