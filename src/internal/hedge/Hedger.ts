@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Options from "../options/policies.ts"
 import { type Budget, budgetFrom } from "../retry/Budget.ts"
-import { Repeat } from "../retry/Repeat.ts"
+import { repeatOf } from "../retry/Repeat.ts"
 import type { Kind } from "../telemetry/Registry.ts"
 import type { Reporter } from "../telemetry/Reporter.ts"
 import { counter } from "../telemetry/series.ts"
@@ -40,7 +40,7 @@ export class Hedger {
   run<A, E, R>(work: Effect.Effect<A, E, R>, idempotent: boolean): Effect.Effect<A, E, R> {
     return Effect.uninterruptibleMask((restore) => {
       const caller = Fiber.getCurrent()!
-      const repeat = caller.getRef(Repeat)
+      const repeat = repeatOf(caller)
       if (repeat === undefined ? !idempotent : repeat === "never") return restore(work)
       return new Race(this, caller, work).run(restore)
     })

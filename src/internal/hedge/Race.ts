@@ -4,6 +4,7 @@ import * as Exit from "effect/Exit"
 import { outcomeOf } from "../errors/outcome.ts"
 import { Call, type Restore } from "../permit/Call.ts"
 import { frameOf, workTime } from "../permit/Frame.ts"
+import { repeatOf } from "../retry/Repeat.ts"
 import { annotate } from "../telemetry/Reporter.ts"
 import { type AnyFiber, clockOf, nowOn } from "../time/clock.ts"
 import type { Timer } from "../time/Timers.ts"
@@ -55,7 +56,7 @@ export class Race<A, E, R> {
     return Effect.flatMap(changed, () => {
       if (this.running === 0) return this.answer!
       this.due = false
-      if (!this.decided) this.hedge()
+      if (!this.decided && repeatOf(this.caller) !== "never") this.hedge()
       return this.follow()
     })
   }

@@ -15,7 +15,7 @@ import { annotate, type Reporter } from "../telemetry/Reporter.ts"
 import { counter } from "../telemetry/series.ts"
 import { type AnyFiber, clockOf, nowOn } from "../time/clock.ts"
 import { type Budget, budgetFrom } from "./Budget.ts"
-import { Repeat } from "./Repeat.ts"
+import { repeatOf } from "./Repeat.ts"
 
 /** Exponential, with full jitter: each delay is anywhere from zero to its ceiling. */
 const backoff = (base: number, cap: number): Schedule.Schedule<unknown> =>
@@ -67,7 +67,7 @@ export class Retrier {
   private retryable<E>(fiber: AnyFiber, cause: Cause.Cause<E>, idempotent: boolean): Cause.Fail<E> | undefined {
     const failure = failureOf(cause)
     if (failure === undefined || isRejection(failure.error)) return undefined
-    const repeat = fiber.getRef(Repeat)
+    const repeat = repeatOf(fiber)
     // An attempt that timed out may still succeed, so only an idempotent one can be sent again.
     const unsafe = repeat === "never" || (Cause.isTimeoutError(failure.error) && !idempotent && repeat !== "safe")
     return unsafe ? undefined : failure
