@@ -14,7 +14,7 @@ import { Timers } from "../time/Timers.ts"
 import { Abandoned } from "./Abandoned.ts"
 import type { Admission } from "./Admission.ts"
 import { Capacity } from "./Capacity.ts"
-import { block, findDeadlock, unblock } from "./deadlock.ts"
+import { block, findDeadlock, unblock, waitsBehind } from "./deadlock.ts"
 import { Tally } from "./Tally.ts"
 import { Waker } from "./Waker.ts"
 
@@ -177,11 +177,15 @@ export class Gate {
     permit.timer = this.waitTimers.set(permit.caller, permit.clock, permit.since + this.maxWait, permit)
     if (permit.enclosing === undefined) return
     beginWait(permit.enclosing, permit.since)
-    block(permit)
+    const newlyBlocked = block(permit)
+    if (this.blocked.size === 0) return
     const bulkheads = findDeadlock(permit)
-    if (bulkheads !== undefined) this.dismiss(permit, { _tag: "Deadlock", bulkheads })
-    // A newly blocked holder can change who has to go first.
-    else if (this.blocked.size > 0) this.admission.advance()
+    if (bulkheads !== undefined) return this.dismiss(permit, { _tag: "Deadlock", bulkheads })
+    // A cycle that only the order of a queue keeps up is broken there, by letting its waiter go first.
+    for (const gate of newlyBlocked ? new Set([...waitsBehind(this)].map((wait) => wait.gate)) : [this]) {
+      gate.admission.advance()
+      gate.wake()
+    }
   }
 
   private endWait(permit: Permit): void {

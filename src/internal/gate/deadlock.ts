@@ -10,12 +10,16 @@ const eachHolder = (waiter: Permit, visit: (frame: Frame, holder: Permit) => voi
   }
 }
 
-export const block = (waiter: Permit): void =>
+/** Returns whether any holder was not blocked before. */
+export const block = (waiter: Permit): boolean => {
+  let newly = false
   eachHolder(waiter, (frame, holder) => {
     frame.waits ??= new Set()
-    frame.waits.add(waiter)
+    if (frame.waits.add(waiter).size === 1) newly = true
     holder.gate.blocked.add(holder)
   })
+  return newly
+}
 
 export const unblock = (waiter: Permit): void =>
   eachHolder(waiter, (frame, holder) => {
@@ -43,7 +47,7 @@ const canPass = (waiter: Permit, holders: ReadonlyArray<Permit>): boolean =>
 /** The names of the bulkheads in the cycle, if `waiter` can never be granted. */
 export const findDeadlock = (waiter: Permit): Array<string> | undefined => {
   const { gate } = waiter
-  if (gate.blocked.size === 0 || canPass(waiter, [...gate.blocked])) return undefined
+  if (canPass(waiter, [...gate.blocked])) return undefined
   // Suppose that every blocked holder stays for ever, then let go of each one whose waits could end all the same.
   const staying = new Map([[gate, [...gate.blocked]]])
   for (const wait of waitsBehind(gate)) if (!staying.has(wait.gate)) staying.set(wait.gate, [...wait.gate.blocked])
