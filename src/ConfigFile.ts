@@ -36,6 +36,15 @@ const read = Effect.fnUntraced(function*(path: string) {
   return yield* Effect.fail(unreadable("expected a key for each dependency at the top level"))
 })
 
+/** `ConfigProvider.orElse`, but it lists the keys of both, so that a misspelt one in the file is still seen. */
+const overlay = (top: ConfigProvider.ConfigProvider, file: ConfigProvider.ConfigProvider) =>
+  ConfigProvider.make((path) =>
+    Effect.zipWith(top.load(path), file.load(path), (over, under) =>
+      over?._tag === "Record" && under?._tag === "Record"
+        ? ConfigProvider.makeRecord(new Set([...over.keys, ...under.keys]), over.value)
+        : over ?? under)
+  )
+
 /**
  * Adds a file, read once, beneath the current `ConfigProvider`, which is the environment unless you have set another.
  * The format goes by the file's extension.
@@ -44,4 +53,4 @@ const read = Effect.fnUntraced(function*(path: string) {
  * Delivery.layerConfig.pipe(Layer.provide(ConfigFile.layer("limits.yaml")), Layer.provide(NodeFileSystem.layer))
  */
 export const layer = (path: string): Layer.Layer<never, Config.ConfigError, FileSystem.FileSystem> =>
-  ConfigProvider.layerAdd(read(path))
+  ConfigProvider.layer(Effect.zipWith(ConfigProvider.ConfigProvider, read(path), overlay))

@@ -9,7 +9,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { assemble, type Checked } from "./internal/dependency/assemble.ts"
-import { type Declared, fromCode, fromConfig, withOverrides } from "./internal/dependency/options.ts"
+import { declare, fromCode, fromConfig, withOverrides } from "./internal/dependency/options.ts"
 import { protectAll } from "./internal/dependency/protectAll.ts"
 import type * as Types from "./internal/dependency/types.ts"
 import { asPolicy, type Wrap } from "./internal/policy.ts"
@@ -68,7 +68,7 @@ export const Service =
     options: O & NoInfer<Types.NoExcess<O>>
   ): Dependency<Self, Name, O> => {
     const key = Context.Service<unknown, AnyShape>()(`effect-bulkhead/Dependency/${name}`)
-    const declared: Declared = { name, options }
+    const declared = declare(name, options)
     return Object.assign(key, {
       compartment: name,
       options,

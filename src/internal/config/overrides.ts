@@ -38,12 +38,24 @@ const unknownInEnv = (name: string, keys: Path, known: ReadonlyArray<Path>): Arr
   const names = known.map(envName)
   const sections = known.filter((path) => path.length > 1).map(([section]) => canonical(section))
   const inSection = sections.some((section) => canonical(typed).startsWith(section))
-  if (!inSection && closest(typed, names) === undefined) return []
+  // DELIVERY_EU_TIMEOUT is a setting of the dependency "delivery-eu".
+  const ofAnother = names.some((known) => typed.endsWith(`_${known}`))
+  if (!inSection && (ofAnother || closest(typed, names) === undefined)) return []
   const distance = (candidate: string): number => editDistance(canonical(typed), canonical(candidate))
   const meant = names.reduce((best, candidate) => distance(candidate) < distance(best) ? candidate : best)
   const prefix = envName([name])
   return [{ path: [`${prefix}_${typed}`], message: `unknown key; did you mean ${prefix}_${meant}?` }]
 }
+
+/** The name of every dependency that this process declares, in canonical form. */
+export const declaredNames: Set<string> = new Set()
+
+/** Sections one slip away from `name`. A file may serve several programs, so "db1" is no mistake for "db2". */
+const misspelt = (name: string, sections: Iterable<string>): Array<Problem> =>
+  [...sections]
+    .filter((key) => name.length > 4 && key !== key.toUpperCase() && !/\d/.test(key + name))
+    .filter((key) => !declaredNames.has(canonical(key)) && editDistance(canonical(key), canonical(name)) === 1)
+    .map((key) => ({ path: [key], message: `unknown key; did you mean ${JSON.stringify(name)}?` }))
 
 /** The code's options under what the provider says, or everything that is wrong with that. */
 export const configure = (
@@ -53,8 +65,8 @@ export const configure = (
 ): Effect.Effect<Result.Result<Checked, Array<Problem>>, ConfigProvider.SourceError> => {
   const known = settablePaths(base)
   const byKey = new Map(known.map((path) => [canonical(path.join("")), path]))
-  return Effect.map(readEntries(provider, name, known), (entries) => {
-    const problems: Array<Problem> = []
+  return Effect.zipWith(readEntries(provider, name, known), provider.load([]), (entries, top) => {
+    const problems = top?._tag === "Record" && entries.every(({ fromEnv }) => fromEnv) ? misspelt(name, top.keys) : []
     const settings = new Map<string, Entry>()
     let options: unknown = base
     for (const entry of entries) {
@@ -65,19 +77,22 @@ export const configure = (
         continue
       }
       const stray = strayPolicies(base, path.slice(0, 1))
-      const rival = settings.get(path.join("."))
+      // A window is by calls or by duration, so the two are one setting.
+      const setting = (path[1] === "window" ? path.slice(0, 2) : path).join(".")
+      const rival = settings.get(setting)
       if (stray.length > 0) problems.push(...stray)
       else if (value === undefined) problems.push({ path, message: "expected a single value, got a list" })
       else if (rival?.fromEnv === fromEnv && rival.value !== value) {
-        problems.push({ path, message: `is set twice, to "${rival.value}" and to "${value}"` })
+        problems.push({ path: [setting], message: `is set twice, to "${rival.value}" and to "${value}"` })
       } else options = merge(options, nest(path, value))
-      settings.set(path.join("."), entry)
+      settings.set(setting, entry)
     }
     const decoded = decode(schemas.dependency, options)
     if (Result.isFailure(decoded)) {
       for (const { message, path } of decoded.failure) {
-        const fromEnv = settings.get(path.join("."))?.fromEnv === true
-        problems.push({ path, message: fromEnv ? `${message} (from ${envName([name, ...path])})` : message })
+        const entry = settings.get(path.join(".")) ?? settings.get(path.slice(0, -1).join("."))
+        const source = entry?.fromEnv === true ? ` (from ${[envName([name]), ...entry.keys].join("_")})` : ""
+        problems.push({ path, message: message + source })
       }
     }
     const distinct = new Map(problems.map((problem) => [`${problem.path.join(".")} ${problem.message}`, problem]))

@@ -5,11 +5,12 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaIssue from "effect/SchemaIssue"
-import { configure, strayPolicies } from "../config/overrides.ts"
+import { configure, declaredNames, strayPolicies } from "../config/overrides.ts"
 import { check, report } from "../options/check.ts"
 import * as F from "../options/fields.ts"
 import { merge } from "../options/merge.ts"
 import * as schemas from "../options/policies.ts"
+import { canonical } from "../options/suggest.ts"
 import type { Checked } from "./assemble.ts"
 
 // The three sources of a dependency's options: its code alone, with overrides, and with configuration.
@@ -17,6 +18,11 @@ import type { Checked } from "./assemble.ts"
 export interface Declared {
   readonly name: string
   readonly options: unknown
+}
+
+export const declare = (name: string, options: unknown): Declared => {
+  declaredNames.add(canonical(name))
+  return { name, options }
 }
 
 const named = Schema.Struct({ name: F.name })

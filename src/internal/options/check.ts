@@ -47,9 +47,16 @@ export const decode = <A>(schema: Schema.Codec<A, unknown>, input: unknown): Res
       message,
       path: (path as ReadonlyArray<PropertyKey>).map(String)
     }))
-    // An option with a short and a long form fails as both. The deeper complaint is the one about what was meant.
+    // An option with a short and a long form fails as both. The long one was meant if any of its keys was given.
+    const longFormMeant = (path: ReadonlyArray<string>): boolean => {
+      const deeper = issues.filter((other) =>
+        other.path.length > path.length && path.every((k, i) => other.path[i] === k)
+      )
+      const unknown = deeper.filter(({ message }) => message.startsWith(UNKNOWN_KEY))
+      return deeper.length > 0 && unknown.length < Object.keys(valueAt(input, path) ?? {}).length
+    }
     return issues
-      .filter(({ path }) => !issues.some((o) => o.path.length > path.length && path.every((k, i) => o.path[i] === k)))
+      .filter(({ path }) => !longFormMeant(path))
       .map(({ message, path }) => ({ path, message: describe(input, path, message) }))
   })
 
