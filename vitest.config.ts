@@ -21,5 +21,5 @@ export default defineConfig({
       { find: /^effect-bulkhead\/(.+)$/, replacement: `${src}/$1/index.ts` }
     ]
   },
-  test: { include: ["{test,examples}/**/*.test.ts"], testTimeout: 60_000, hookTimeout: 60_000 }
+  test: { include: ["{test,examples}/**/*.test.ts"], silent: "passed-only", testTimeout: 60_000, hookTimeout: 60_000 }
 })
