@@ -4,7 +4,7 @@ import { clockOf, isManual, nowOn } from "../time/clock.ts"
 import type { Gate } from "./Gate.ts"
 
 /** With the 20 seconds of Effect's HTTP server, this fits a usual 30-second shutdown. */
-const DEFAULT_DRAIN = 5_000
+export const DEFAULT_DRAIN = 5_000
 
 /**
  * Closes the gate, waits for running work and then interrupts it, without waiting again. Running it twice does not
