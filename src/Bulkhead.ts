@@ -3,14 +3,13 @@
  *
  * @module
  */
-import * as Cause from "effect/Cause"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
+import type * as Stream from "effect/Stream"
 import * as errors from "./internal/errors/BulkheadError.ts"
-import { scopedPermit, streamWithPermit, withPermit } from "./internal/gate/enter.ts"
+import { entrance } from "./internal/gate/entrance.ts"
 import { Fifo } from "./internal/gate/Fifo.ts"
 import { Gate } from "./internal/gate/Gate.ts"
 import { openGate } from "./internal/gate/open.ts"
@@ -18,8 +17,7 @@ import { gateKind, statsOf } from "./internal/gate/telemetry.ts"
 import { startLimit } from "./internal/limit/bounded.ts"
 import { check } from "./internal/options/check.ts"
 import * as schemas from "./internal/options/policies.ts"
-import { type Claim, PLAIN } from "./internal/permit/Permit.ts"
-import { asPolicy } from "./internal/policy.ts"
+import { PLAIN } from "./internal/permit/Permit.ts"
 import { toClaim } from "./internal/sharing/claim.ts"
 import { Shared } from "./internal/sharing/Shared.ts"
 import { makeReporter } from "./internal/telemetry/Reporter.ts"
@@ -115,14 +113,6 @@ export interface Bulkhead<Name extends string = string, Partition extends string
 const kind = gateKind("process")
 
 const resizeSchema = Schema.Struct({ limit: schemas.limit })
-
-const entrance = <Name extends string>(gate: Gate, claim: Claim | Cause.IllegalArgumentError): Entrance<Name> =>
-  Cause.isIllegalArgumentError(claim)
-    ? asPolicy<Entrance<Name>>(() => Effect.die(claim), { scoped: Effect.die(claim), stream: () => Stream.die(claim) })
-    : asPolicy<Entrance>((work) => withPermit(gate, claim, work), {
-      scoped: Effect.suspend(() => scopedPermit(gate, claim)),
-      stream: (stream) => streamWithPermit(gate, claim, stream)
-    }) as Entrance<Name>
 
 /**
  * Makes a bulkhead that drains when the Scope closes.
