@@ -1,5 +1,6 @@
 import * as Cause from "effect/Cause"
 import type * as Exit from "effect/Exit"
+import * as Predicate from "effect/Predicate"
 import { isRejection } from "./rejection.ts"
 
 /** How a started call ended. `refusedInside` is a rejection by another policy within it. */
@@ -7,6 +8,12 @@ export type Outcome = "succeeded" | "failed" | "timedOut" | "interrupted" | "ref
 
 /** Marks an error that may be retried but says nothing about the dependency's health, such as HTTP 429. */
 export const Blameless = "~effect-bulkhead/Blameless" as const
+
+/** Marks an error that stopped work midway, as a timeout does: the work may have had its effect all the same. */
+export const CutShort = "~effect-bulkhead/CutShort" as const
+
+export const wasCutShort = (error: unknown): boolean =>
+  Cause.isTimeoutError(error) || Predicate.hasProperty(error, CutShort)
 
 /** The typed failure in a cause, unless a defect outranks it. */
 export const failureOf = <E>(cause: Cause.Cause<E>): Cause.Fail<E> | undefined =>

@@ -1,11 +1,11 @@
-import * as Cause from "effect/Cause"
+import type * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Pull from "effect/Pull"
 import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
-import { failureOf, outcomeOf } from "../errors/outcome.ts"
+import { failureOf, outcomeOf, wasCutShort } from "../errors/outcome.ts"
 import { isRejection } from "../errors/rejection.ts"
 import { parseMillis } from "../options/parse.ts"
 import type * as Options from "../options/policies.ts"
@@ -68,8 +68,8 @@ export class Retrier {
     const failure = failureOf(cause)
     if (failure === undefined || isRejection(failure.error)) return undefined
     const repeat = repeatOf(fiber)
-    // An attempt that timed out may still succeed, so only an idempotent one can be sent again.
-    const unsafe = repeat === "never" || (Cause.isTimeoutError(failure.error) && !idempotent && repeat !== "safe")
+    // An attempt that was cut short may still succeed, so only an idempotent one can be sent again.
+    const unsafe = repeat === "never" || (wasCutShort(failure.error) && !idempotent && repeat !== "safe")
     return unsafe ? undefined : failure
   }
 
