@@ -1,0 +1,106 @@
+import * as Context from "effect/Context"
+import { drawsFor } from "./options.ts"
+import type { Load, Recording } from "./record/Recording.ts"
+import type { Tally } from "./record/Tally.ts"
+import type { Timeline } from "./time/Timeline.ts"
+
+/** One request of a workload, as the fake dependencies that it calls see it. */
+export interface Request {
+  readonly tally: Tally
+  readonly reached: Array<Provider>
+}
+
+export const CurrentRequest: Context.Reference<Request | undefined> = Context.Reference<Request | undefined>(
+  "effect-bulkhead/testing/Request",
+  { defaultValue: () => undefined }
+)
+
+export const CurrentWorld: Context.Reference<World | undefined> = Context.Reference<World | undefined>(
+  "effect-bulkhead/testing/World",
+  { defaultValue: () => undefined }
+)
+
+/** What the fakes of one name share in one run. Keeping it here lets a fake serve many runs, each from a clean start. */
+export interface Provider {
+  readonly name: string
+  readonly random: () => number
+  running: number
+  /** Set at its first call after the start. */
+  loads: Array<Load> | undefined
+}
+
+/** One run of a simulation, as seen from inside it. */
+export class World {
+  readonly timeline: Timeline
+  readonly providers: Map<unknown, Provider> = new Map()
+  seed: number | string = 1
+  private recording: Recording | undefined = undefined
+  private origin = 0
+  private stopped = false
+  private unnamed = 0
+
+  constructor(timeline: Timeline) {
+    this.timeline = timeline
+  }
+
+  /** The layers are built, and the scenario's time starts. */
+  start(recording: Recording): void {
+    this.recording = recording
+    this.origin = this.timeline.now
+    this.openSlice(0)
+  }
+
+  /** What the closing layers do is not part of the result. */
+  stop(): void {
+    this.stopped = true
+  }
+
+  /** Milliseconds since the start. */
+  get elapsed(): number {
+    return this.recording === undefined ? 0 : (this.timeline.now - this.origin) / 1e6
+  }
+
+  /** The timeline's reading at `millis` after the start. */
+  nanosAt(millis: number): number {
+    return this.origin + Math.round(millis * 1e6)
+  }
+
+  provider(name: string | undefined, fake: object): Provider {
+    let provider = this.providers.get(name ?? fake)
+    if (provider === undefined) {
+      const label = name ?? `unnamed ${++this.unnamed}`
+      provider = { name: label, random: drawsFor(this.seed, `dependency/${label}`), running: 0, loads: undefined }
+      this.providers.set(name ?? fake, provider)
+    }
+    return provider
+  }
+
+  /** Counts a call that has just joined `provider.running`. */
+  reach(provider: Provider, request: Request | undefined): void {
+    if (this.recording === undefined || this.stopped) return
+    this.loadOf(provider, this.recording.indexAt(this.elapsed)).calls++
+    if (request === undefined) return
+    request.tally.calls++
+    if (request.reached.includes(provider)) return
+    request.reached.push(provider)
+    request.tally.firstCalls++
+  }
+
+  /** Calls that are still running load the new slice too. */
+  openSlice(index: number): void {
+    for (const provider of this.providers.values()) this.loadOf(provider, index)
+  }
+
+  private loadOf(provider: Provider, index: number): Load {
+    try {
+      provider.loads ??= this.recording!.dependencies.of(provider.name)
+    } catch (error) {
+      // Thrown at the caller alone, it would count as one more failed request.
+      this.timeline.fail(error)
+      throw error
+    }
+    const load = provider.loads[index]
+    load.peak = Math.max(load.peak, provider.running)
+    return load
+  }
+}

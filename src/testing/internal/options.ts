@@ -1,0 +1,53 @@
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Random from "effect/Random"
+import * as Schema from "effect/Schema"
+import { check } from "../../internal/options/check.ts"
+import * as F from "../../internal/options/fields.ts"
+import { parseMillis, parseNumber, parseRate } from "../../internal/options/parse.ts"
+import type { Latency } from "../Latency.ts"
+
+/** `check` for a plain function, which throws. */
+export const checked = <A>(subject: string, schema: Schema.Codec<A, unknown>, input: unknown): A =>
+  Effect.runSync(check(subject, schema, input))
+
+export const numberFrom = (min: number, max: number): F.Field<number> =>
+  F.field(`a number from ${min} to ${max.toLocaleString("en-US")}`, (input) => {
+    const value = parseNumber(input)
+    return value !== undefined && value >= min && value <= max ? value : undefined
+  })
+
+export const share: F.Field<number> = F.field(`a rate from 0 to 1, such as 0.5 or "50%"`, (input) => {
+  const value = parseRate(input)
+  return value !== undefined && value >= 0 && value <= 1 ? value : undefined
+})
+
+export const latency: F.Field<Latency> = F.field(
+  `a duration of zero or more, such as "50 millis", or a Latency`,
+  (input) => {
+    if (Predicate.hasProperty(input, "sample") && typeof input.sample === "function") return input as Latency
+    const millis = parseMillis(input)
+    return millis !== undefined && millis >= 0 ? { sample: () => millis } : undefined
+  }
+)
+
+export const seed: F.Field<number | string> = F.field(
+  "a number or some text",
+  (input) => typeof input === "string" || Number.isFinite(input) ? input as number | string : undefined
+)
+
+/** Steps in time, which have to be listed in order. */
+export const changes = <A extends { readonly at: number }>(step: F.Field<A>): F.Field<ReadonlyArray<A>> =>
+  Schema.Array(step).check(Schema.makeFilter((steps: ReadonlyArray<A>) => {
+    const index = steps.findIndex(({ at }, i) => i > 0 && at <= steps[i - 1].at)
+    return index < 0 ? undefined : { path: [index, "at"], issue: "expected a time after the change before it" }
+  }))
+
+/** Each purpose has a stream of its own, so that changing one part of a scenario leaves the others' draws alone. */
+export const randomFor = (seed: number | string, purpose: string): Random.Random =>
+  Effect.runSync(Random.withSeed(Random.Random, `${seed}/${purpose}`))
+
+export const drawsFor = (seed: number | string, purpose: string): () => number => {
+  const random = randomFor(seed, purpose)
+  return () => random.nextDoubleUnsafe()
+}

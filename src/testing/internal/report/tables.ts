@@ -1,0 +1,47 @@
+import type { Period, WorkloadStats } from "../record/types.ts"
+import { breakdown, figure, millis, percent, type Table } from "./text.ts"
+
+/** Why the requests that did not succeed did not. */
+export const losses = ({ failures, rejections, unfinished }: WorkloadStats): string =>
+  breakdown({ ...rejections, ...failures, ...unfinished > 0 ? { Unfinished: unfinished } : {} })
+
+export const periodTables = ({ compartments, dependencies, gauges, workloads }: Period): Array<Table> =>
+  [
+    {
+      head: ["Workload", "Arrived", "Succeeded", "Per second", "p50", "p99", "Amplification", "Lost to"],
+      words: [0, 7],
+      rows: Object.entries(workloads).map(([name, stats]) => [
+        name,
+        figure(stats.arrived),
+        percent(stats.successRate),
+        figure(stats.throughput, 1),
+        millis(stats.latency.p50),
+        millis(stats.latency.p99),
+        figure(stats.amplification, 2),
+        losses(stats)
+      ])
+    },
+    {
+      head: ["Dependency", "Calls", "Peak in flight"],
+      words: [0],
+      rows: Object.entries(dependencies).map(([name, { calls, peak }]) => [name, figure(calls), figure(peak)])
+    },
+    {
+      head: ["Compartment", "Admitted", "Rejected", "Reasons"],
+      words: [0, 3],
+      rows: Object.entries(compartments).map(([name, { admitted, rejected, rejections }]) => [
+        name,
+        figure(admitted),
+        figure(rejected),
+        breakdown(rejections)
+      ])
+    },
+    {
+      head: ["Gauge", "Min", "Mean", "Max", "Last"],
+      words: [0],
+      rows: Object.entries(gauges).map(([name, { last, max, mean, min }]) => [
+        name,
+        ...[min, mean, max, last].map((value) => figure(value, 2))
+      ])
+    }
+  ].filter(({ rows }) => rows.length > 0)

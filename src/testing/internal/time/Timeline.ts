@@ -1,0 +1,145 @@
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as MutableList from "effect/MutableList"
+import * as Scheduler from "effect/Scheduler"
+import { SimulationError } from "../SimulationError.ts"
+import { Agenda, type Appointment } from "./Agenda.ts"
+import { ADVICE, Watch } from "./Watch.ts"
+
+/** Real milliseconds between turns of the event loop, so that interruption and progress get through. */
+const STRETCH = 20
+
+/** More steps than this at one instant is a loop that never sleeps. */
+const MAX_STEPS_AT_ONCE = 5_000_000
+
+/**
+ * Simulated time: it jumps to the next appointment whenever no fiber and no microtask has anything left to do.
+ *
+ * It runs in stretches. Each starts from `setImmediate` and goes on through ticks and microtasks alone, so nothing else
+ * in the process runs during one, and nothing of the simulation's may run between two.
+ */
+export class Timeline {
+  /** In nanoseconds. */
+  now = 0
+  /** Called between stretches, where real I/O is allowed. */
+  onPause: () => void = () => {}
+  private readonly agenda = new Agenda()
+  private readonly tasks = MutableList.make<() => void>()
+  private watch: Watch | undefined = undefined
+  private outcome: Exit.Exit<unknown, unknown> | undefined = undefined
+  private steps = 0
+  private stepsAtOnce = 0
+
+  at(nanos: number, run: () => void): Appointment {
+    return this.agenda.add(Math.max(nanos, this.now), run)
+  }
+
+  cancel(appointment: Appointment): void {
+    this.agenda.remove(appointment)
+  }
+
+  sleepUntil(nanos: number): Effect.Effect<void> {
+    return Effect.callback((resume) => {
+      const appointment = this.at(nanos, () => resume(Exit.void))
+      return Effect.sync(() => this.cancel(appointment))
+    })
+  }
+
+  /** Ends the simulation with a defect. The first one wins. */
+  fail(error: unknown): void {
+    if (this.outcome?._tag !== "Failure") this.outcome = Exit.die(error)
+  }
+
+  /** Runs `main` on simulated time, with none of the caller's services. */
+  run<A, E>(main: Effect.Effect<A, E>): Effect.Effect<A, E> {
+    return Effect.callback<A, E>((resume) => {
+      const watch = this.watch = new Watch((error) => this.fail(error))
+      const context = Context.make(Clock.Clock, this.clock()).pipe(Context.add(Scheduler.Scheduler, this.scheduler()))
+      let pauseAt = 0
+      const stretch = (): void => {
+        this.guarded(this.onPause)
+        pauseAt = performance.now() + STRETCH
+        watch.inside = true
+        proceed()
+      }
+      const proceed = (): void => {
+        while (this.outcome === undefined) {
+          if (watch.pending) return watch.drain(proceed)
+          if ((++this.steps & 255) === 0 && performance.now() > pauseAt) break
+          this.guarded(step)
+        }
+        watch.inside = false
+        if (this.outcome === undefined) return void setImmediate(stretch)
+        watch.stop()
+        resume(this.outcome as Exit.Exit<A, E>)
+      }
+      const step = (): void => this.step()
+      this.at(0, () => Effect.runForkWith(context)(main).addObserver((exit) => this.outcome ??= exit))
+      setImmediate(stretch)
+      return Effect.sync(() => this.outcome ??= Exit.interrupt())
+    })
+  }
+
+  private guarded(run: () => void): void {
+    try {
+      run()
+    } catch (error) {
+      this.fail(error)
+    }
+  }
+
+  private step(): void {
+    if (++this.stepsAtOnce > MAX_STEPS_AT_ONCE) {
+      throw new SimulationError("Simulated time cannot pass: some fiber loops without ever sleeping.")
+    }
+    if (this.tasks.length > 0) return (MutableList.take(this.tasks) as () => void)()
+    const next = this.agenda.take()
+    if (next === undefined) throw new SimulationError(`The scenario waits for something outside it. ${ADVICE}`)
+    if (next.at > this.now) this.stepsAtOnce = 0
+    this.now = next.at
+    next.run()
+  }
+
+  private clock(): Clock.Clock {
+    const millis = (): number => Math.floor(this.now / 1e6)
+    const nanos = (): bigint => BigInt(this.now)
+    return {
+      currentTimeMillisUnsafe: millis,
+      currentTimeMillis: Effect.sync(millis),
+      currentTimeNanosUnsafe: nanos,
+      currentTimeNanos: Effect.sync(nanos),
+      monotonicTimeNanosUnsafe: nanos,
+      monotonicTimeNanos: Effect.sync(nanos),
+      sleep: (duration) => {
+        const length = toNanos(Duration.toMillis(duration))
+        if (length <= 0) return Effect.yieldNow
+        return length === Infinity ? Effect.never : Effect.suspend(() => this.sleepUntil(this.now + length))
+      }
+    }
+  }
+
+  private scheduler(): Scheduler.Scheduler {
+    const watch = this.watch!
+    const dispatcher: Scheduler.SchedulerDispatcher = {
+      scheduleTask: (task) => MutableList.append(this.tasks, task),
+      flush: () => {
+        while (this.tasks.length > 0) this.step()
+      }
+    }
+    return {
+      executionMode: "async",
+      makeDispatcher: () => dispatcher,
+      shouldYield: (fiber) => {
+        if (!watch.inside && this.outcome === undefined) {
+          this.fail(new SimulationError(`A simulated fiber was woken by something outside the simulation. ${ADVICE}`))
+        }
+        return fiber.currentOpCount >= fiber.cache.maxOpsBeforeYield
+      }
+    }
+  }
+}
+
+export const toNanos = (millis: number): number => Math.round(millis * 1e6)
