@@ -1,0 +1,23 @@
+// #region usage
+import { NodeFileSystem } from "@effect/platform-node"
+import { Effect, Layer } from "effect"
+import { ConfigFile, Dependency } from "effect-bulkhead"
+
+class Delivery extends Dependency.Service<Delivery>()("delivery", {
+  timeout: "2 seconds",
+  bulkhead: { limit: 8, queue: { size: 16, maxWait: "100 millis" } },
+  breaker: {}
+}) {}
+
+class Payments extends Dependency.Service<Payments>()("payments", { bulkhead: { limit: 20 } }) {}
+
+const limitsFrom = (path: string) =>
+  Dependency.layerConfig(Delivery, Payments).pipe(
+    Layer.provide(ConfigFile.layer(path)),
+    Layer.provide(NodeFileSystem.layer)
+  )
+// #endregion
+
+const stats = Delivery.use(({ bulkhead }) => bulkhead.stats)
+const { limit } = await Effect.runPromise(Effect.provide(stats, limitsFrom("examples/docs/shop/limits.yaml")))
+console.log(limit)

@@ -1,0 +1,119 @@
+import { Effect, Schedule, type Scope } from "effect"
+import {
+  Bulkhead,
+  CircuitBreaker,
+  Fallback,
+  Hedge,
+  Policy,
+  RateLimit,
+  Rejection,
+  Retry,
+  Timeout
+} from "effect-bulkhead"
+import { NoSuchAddress, query, quote } from "./shop/provider.ts"
+
+const timeouts = Effect.gen(function*() {
+  // #region timeout
+  const timeout = yield* Timeout.make("2 seconds", { name: "delivery" })
+  yield* timeout(quote)
+
+  // This work borrows nothing from its caller, so the caller need not wait for its clean-up.
+  const impatient = yield* Timeout.make("200 millis", { abandon: true })
+  yield* impatient(quote)
+  // #endregion
+})
+
+const breakers = Effect.gen(function*() {
+  // #region breaker
+  const breaker = yield* CircuitBreaker.make({
+    name: "delivery",
+    window: { duration: "30 seconds" },
+    slowCall: { duration: "1 second", rate: 0.8 },
+    openFor: Schedule.min([Schedule.exponential("5 seconds"), Schedule.spaced("2 minutes")]),
+    isFailure: (error) => !(error instanceof NoSuchAddress)
+  })
+  yield* breaker(quote)
+
+  yield* breaker.forceOpen
+  yield* Effect.log(yield* breaker.state) // ForcedOpen
+  yield* breaker.reset
+  // #endregion
+})
+
+const retries = Effect.gen(function*() {
+  // #region retry
+  const retry = yield* Retry.make({ times: 2, while: (error) => !(error instanceof NoSuchAddress) })
+  yield* retry(quote)
+
+  const steady = yield* Retry.make({ times: 5, schedule: Schedule.spaced("1 second"), idempotent: true })
+  yield* steady(quote)
+  // #endregion
+})
+
+const hedges = Effect.gen(function*() {
+  // #region hedge
+  const bulkhead = yield* Bulkhead.make({ name: "search", limit: 20 })
+  const hedge = yield* Hedge.make({ name: "search", percentile: 95 })
+  yield* query.pipe(bulkhead, hedge)
+  // #endregion
+})
+
+// #region rate
+const geocode = Effect.gen(function*() {
+  const rateLimit = yield* RateLimit.make({
+    name: "geocoder",
+    limit: 50,
+    window: "1 second",
+    queue: { size: 100, maxWait: "500 millis" }
+  })
+  return yield* rateLimit(query)
+}).pipe(Effect.scoped, Effect.provide(RateLimit.layerMemory))
+// #endregion
+
+const fallbacks = Effect.gen(function*() {
+  const bulkhead = yield* Bulkhead.make({ name: "delivery", limit: 8 })
+  // #region fallback
+  const flatRate = () => Effect.succeed(599)
+
+  yield* quote.pipe(bulkhead, Fallback.when(Rejection.from("delivery"), flatRate))
+  yield* quote.pipe(Fallback.tag("QuoteError", (error) => Effect.andThen(Effect.logWarning(error.cause), flatRate)))
+  yield* quote.pipe(Fallback.always(flatRate))
+  // #endregion
+
+  // #region lastGood
+  const lastGood = yield* Fallback.lastGood<number>({
+    maxEntries: 10_000,
+    maxAge: "10 minutes",
+    when: (error) => !(error instanceof NoSuchAddress)
+  })
+
+  const answer = yield* quote.pipe(bulkhead, lastGood("postcode-1011"))
+  if (answer._tag === "Stale") yield* Effect.log("Serving an old quote", answer.value, answer.age)
+  // #endregion
+})
+
+const composed = Effect.gen(function*() {
+  // #region pipe
+  const timeout = yield* Timeout.make("2 seconds")
+  const bulkhead = yield* Bulkhead.make({ name: "delivery", limit: 8 })
+  const breaker = yield* CircuitBreaker.make({ name: "delivery" })
+  const retry = yield* Retry.make({ times: 2 })
+
+  yield* quote.pipe(timeout, bulkhead, breaker, retry)
+
+  const protect = Policy.pipeline(timeout, bulkhead, breaker, retry)
+  yield* protect(quote)
+  // #endregion
+
+  // #region own
+  const traced = Policy.make((work) => Effect.withSpan(work, "delivery"))
+  const knownAddress = Policy.make<NoSuchAddress>((work) =>
+    Effect.tap(work, (value) => value === undefined ? Effect.fail(new NoSuchAddress()) : Effect.void)
+  )
+  yield* quote.pipe(Policy.pipeline(knownAddress, protect, traced))
+  // #endregion
+})
+
+for (const example of [timeouts, breakers, retries, hedges, geocode, fallbacks, composed]) {
+  await Effect.runPromise(Effect.scoped<unknown, unknown, Scope.Scope>(example))
+}

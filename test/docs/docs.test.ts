@@ -1,0 +1,50 @@
+import { assert, describe, it } from "@effect/vitest"
+import { Effect } from "effect"
+import { execFile } from "node:child_process"
+import { existsSync, readdirSync, readFileSync } from "node:fs"
+import { dirname, join } from "node:path"
+import { promisify } from "node:util"
+import { describeWithRedis, redisServer } from "../redis.ts"
+import { pages, SNIPPET, synced } from "./snippets.ts"
+
+const read = (file: string) => readFileSync(file, "utf8")
+
+const anchorsOf = (page: string) =>
+  [...read(page).matchAll(/^#+ (.*)$/gm)].map(([, title]) =>
+    title.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-")
+  )
+
+describe.each(pages)("%s", (page) => {
+  it("has only snippets that come from a file, as that file is now (npm run docs:sync)", () => {
+    assert.strictEqual(read(page), synced(page))
+    assert.notMatch(read(page).replace(SNIPPET, ""), /^ *```(ts|typescript)/m)
+  })
+
+  it("has no broken link", () => {
+    const broken = [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)/g)].filter(([, path, anchor]) => {
+      const target = path === "" ? page : join(dirname(page), path)
+      return !existsSync(target) || (anchor !== undefined && !anchorsOf(target).includes(anchor))
+    })
+    assert.deepStrictEqual(broken.map(([link]) => link), [])
+  })
+})
+
+const programs = readdirSync("examples/docs").filter((file) => /(?<!\.test)\.ts$/.test(file)).map((file) =>
+  `examples/docs/${file}`
+)
+const needsRedis = (file: string) => read(file).includes("REDIS_URL")
+
+const run = async (file: string, env = {}) => {
+  const options = { env: { ...process.env, ...env }, timeout: 55_000 }
+  const { stderr } = await promisify(execFile)(process.execPath, ["--import", "tsx", file], options)
+  assert.strictEqual(stderr, "")
+}
+
+it.each(programs.filter((file) => !needsRedis(file)))("%s runs", (file) => run(file))
+
+describeWithRedis("the manual's programs that use Redis", () => {
+  it.live.each(programs.filter(needsRedis))(
+    "%s runs",
+    (file) => Effect.flatMap(redisServer, ({ url }) => Effect.promise(() => run(file, { REDIS_URL: url })))
+  )
+})
