@@ -189,6 +189,15 @@ describe("closing", () => {
       yield* TestClock.adjust("1 hour")
     }))
 
+  it.effect("starts no waiter that was granted its permit just before the end", () =>
+    Effect.gen(function*() {
+      const bulkhead = yield* Bulkhead.make({ name: "db", limit: 0, queue: blocking(2) })
+      const callers = [yield* start(bulkhead(bulkhead.drain)), yield* start(bulkhead(Effect.void))]
+      yield* bulkhead.resize(2)
+      assert.strictEqual(stateOf(callers[1]), "Closed")
+      assert.include(yield* bulkhead.stats, { active: 0, admitted: 1 })
+    }))
+
   it.live("waits by default on the real clock", () =>
     Effect.gen(function*() {
       const bulkhead = yield* Bulkhead.make({ name: "db", limit: 1 })

@@ -1,5 +1,7 @@
 import { Cause, Effect, Exit, Fiber, Logger, Metric, Stream } from "effect"
 import { Rejection, Status } from "effect-bulkhead"
+import { setFlagsFromString } from "node:v8"
+import { runInNewContext } from "node:vm"
 
 /** Forks the effect and runs it up to its first wait. */
 export const start = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.forkChild(effect, { startImmediately: true })
@@ -46,3 +48,10 @@ export const observed = <A, E, R>(
       Effect.provide(Logger.layer([logger]))
     )
   })
+
+/** Bytes in use after a full collection. */
+export const heapUsed = (): number => {
+  setFlagsFromString("--expose-gc")
+  runInNewContext("gc")()
+  return process.memoryUsage().heapUsed
+}

@@ -3,9 +3,7 @@ import { Effect, Fiber } from "effect"
 import { Bulkhead } from "effect-bulkhead"
 import { FakeDependency } from "effect-bulkhead/testing"
 import { TestClock } from "effect/testing"
-import { setFlagsFromString } from "node:v8"
-import { runInNewContext } from "node:vm"
-import { defectOf, resultOf, start, startMany, stateOf } from "../support.ts"
+import { defectOf, heapUsed, resultOf, start, startMany, stateOf } from "../support.ts"
 
 const queue = { size: 100, maxWait: "Infinity" } as const
 
@@ -103,12 +101,10 @@ describe("keys", () => {
 
   it.effect("a million distinct keys leave memory where it began", () =>
     Effect.gen(function*() {
-      setFlagsFromString("--expose-gc")
-      const heap = () => (runInNewContext("gc")(), process.memoryUsage().heapUsed)
       const api = yield* Bulkhead.make({ name: "api", limit: 1, queue: { ...queue, size: 1 }, perKey: { limit: 1 } })
       let key = 0
       const call = () => start(api.with({ key: `tenant-${key++}` })(Effect.never))
-      const before = heap()
+      const before = heapUsed()
       // Each round has a key that runs, one that waits, one that is refused and one that is too heavy.
       while (key < 1_000_000) {
         const callers = [yield* call(), yield* call(), yield* call()]
@@ -116,7 +112,7 @@ describe("keys", () => {
         for (const caller of key % 8 === 0 ? callers : callers.reverse()) caller.interruptUnsafe()
       }
       assert.include(yield* api.stats, { keys: 0, active: 0, queued: 0, rejected: 500_000 })
-      assert.isBelow(heap() - before, 5_000_000)
+      assert.isBelow(heapUsed() - before, 5_000_000)
     }))
 })
 

@@ -1,0 +1,35 @@
+// Installs the package outside the checkout, from a tarball and from a git URL, as a user would, and runs the README's
+// first example there. The git URL installs the last commit.
+import { match } from "node:assert"
+import { execFileSync } from "node:child_process"
+import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
+import { pathToFileURL } from "node:url"
+
+const run = (cwd: string, command: string, ...args: Array<string>) =>
+  execFileSync(command, args, { cwd, encoding: "utf8", stdio: ["ignore", "pipe", "pipe"] })
+
+const { devDependencies, name, version } = JSON.parse(readFileSync("package.json", "utf8"))
+const pinned = (...names: Array<string>) => names.map((name) => `${name}@${devDependencies[name]}`)
+const root = mkdtempSync(join(tmpdir(), "effect-bulkhead-"))
+
+try {
+  run(".", "npm", "pack", "--pack-destination", root)
+  const sources = { tarball: join(root, `${name}-${version}.tgz`), git: `git+${pathToFileURL(process.cwd()).href}` }
+  for (const [kind, source] of Object.entries(sources)) {
+    const project = join(root, kind)
+    mkdirSync(project)
+    writeFileSync(join(project, "package.json"), JSON.stringify({ type: "module" }))
+    copyFileSync("examples/docs/readme.ts", join(project, "main.ts"))
+    run(project, "npm", "install", source, ...pinned("effect", "typescript"))
+    run(project, "npx", "tsc", "--strict", "--skipLibCheck", "--module", "nodenext", "main.ts")
+    match(run(project, process.execPath, "main.js"), /'arrives on Tuesday', 'arrives on Tuesday', 'no estimate'/)
+    // These need no optional peer until a feature asks for it.
+    const imports = ["http", "fleet", "testing"].map((path) => `import "${name}/${path}"`).join("\n")
+    run(project, process.execPath, "--input-type=module", "--eval", imports)
+    console.log(`Installed from the ${kind}: the README's example type-checks and runs.`)
+  }
+} finally {
+  rmSync(root, { recursive: true })
+}
