@@ -1,0 +1,2 @@
+export * as FleetBulkhead from "./FleetBulkhead.ts"
+export * as FleetStore from "./FleetStore.ts"

@@ -1,0 +1,208 @@
+import type * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type { Admission } from "../../internal/gate/Admission.ts"
+import type { Gate } from "../../internal/gate/Gate.ts"
+import { Line } from "../../internal/gate/Line.ts"
+import type { Permit } from "../../internal/permit/Permit.ts"
+import { type AnyFiber, clockOf, formatMillis, nowOn } from "../../internal/time/clock.ts"
+import { LeaseLostError } from "./LeaseLostError.ts"
+import { Link, type Member, type Standing } from "./Link.ts"
+import type { Checked } from "./options.ts"
+import type { Answer, Store } from "./protocol.ts"
+import { evict, Seat, seatOf } from "./Seat.ts"
+
+/**
+ * Admits what the store grants, first come, first served. The gate's own limit follows the fleet's, or `localLimit`
+ * while the store is down, so a process that is full by itself refuses without asking.
+ */
+export class FleetAdmission implements Admission, Member {
+  readonly id: string = crypto.randomUUID()
+  readonly link: Link
+  /** The fleet as of the last answer. */
+  elsewhere = 0
+  members = 0
+  leasesLost = 0
+  private readonly gate: Gate
+  private readonly options: Checked
+  private readonly clock: Clock.Clock
+  private readonly localLimit: number | undefined
+  /** Calls that the store has yet to answer for. They are no more than could be granted or queued. */
+  private readonly asking: Line
+  /** Calls that it had no permit for. All of them came before those. */
+  private readonly queue: Line
+  /** What the store believes. */
+  private told = { held: 0, ask: 0, leaving: false }
+  private recoverUntil = -Infinity
+  private down = false
+  /** The store's token at the last refusal, while nothing has been granted since. */
+  private refusedAt = Infinity
+  private passedOver = false
+
+  constructor(gate: Gate, options: Checked, store: Store, owner: AnyFiber) {
+    const { lease, limit, name, whenStoreDown } = options
+    this.gate = gate
+    this.options = options
+    this.clock = clockOf(owner)
+    this.localLimit = typeof whenStoreDown === "object" ? whenStoreDown.localLimit : undefined
+    this.asking = new Line(limit + gate.queueSize)
+    this.queue = new Line(gate.queueSize)
+    this.link = new Link(store, { name, member: this.id, limit, lease }, this, owner)
+  }
+
+  get queued(): number {
+    return this.queue.length
+  }
+
+  /** For how much longer nobody is admitted. */
+  get recovering(): number {
+    return Math.max(0, this.recoverUntil - nowOn(this.clock))
+  }
+
+  arrive(permit: Permit): void {
+    const { gate, link } = this
+    permit.seat = new Seat(link.sequence)
+    if (link.trouble !== undefined) return this.withoutStore(permit, link.trouble)
+    const room = Math.max(0, gate.capacity.free) + (permit.isImpatient ? 0 : gate.queueSize)
+    if (this.waiters >= room || (permit.isImpatient && this.queued > 0)) return gate.refuse(permit, gate.full())
+    this.asking.push(permit)
+    link.nudge()
+  }
+
+  leave(permit: Permit): void {
+    permit.line!.remove(permit)
+    this.link.nudge()
+  }
+
+  release(): void {}
+
+  advance(): void {
+    if (this.link.trouble === undefined) this.link.nudge()
+    else if (this.localLimit !== undefined) { while (this.grantNext(undefined)); }
+  }
+
+  anyWaiter(): Permit | undefined {
+    return this.queue.first ?? this.asking.first
+  }
+
+  fitsBeside(_permit: Permit, holders: ReadonlyArray<Permit>): boolean {
+    return holders.length < this.gate.capacity.limit
+  }
+
+  hasNews(): boolean {
+    const { ask, held, leaving } = this.standing()
+    return this.asking.length > 0 || held !== this.told.held || ask !== this.told.ask || leaving !== this.told.leaving
+  }
+
+  standing(): Standing {
+    const { abandoned, capacity, closed, queueSize } = this.gate
+    const held = capacity.held - (this.options.giveUpStuck ? abandoned.stuck : 0)
+    return {
+      held,
+      ask: Math.max(0, Math.min(this.waiters, capacity.free)),
+      // With no queue it would never find a permit free beside a busy process, so one is kept for its next call.
+      patience: queueSize || (this.passedOver && held === 0 ? 1 : 0),
+      leaving: closed && held === 0
+    }
+  }
+
+  answered({ ask, held, leaving }: Standing, answer: Answer): void {
+    const { gate } = this
+    const { granted, recovering, token } = answer
+    if (this.down) this.log(Effect.logInfo, "has reached its store again")
+    if (recovering > 0 && this.recovering === 0) {
+      this.log(Effect.logWarning, `admits nothing for ${formatMillis(recovering)}: its store lost track of the permits`)
+    }
+    this.down = false
+    this.recoverUntil = recovering > 0 ? nowOn(this.clock) + recovering : -Infinity
+    this.told = { held: held + granted, ask: Math.min(ask - granted, gate.queueSize), leaving }
+    this.elsewhere = answer.active - held - granted
+    this.members = answer.members
+    if (ask > 0) {
+      this.passedOver = granted === 0 && (this.passedOver || token > this.refusedAt)
+      this.refusedAt = granted === 0 ? token : Infinity
+    }
+    if (answer.limit !== gate.capacity.limit) gate.capacity.resize(answer.limit)
+    // A grant whose caller has left goes to the next, or back to the store with the next report.
+    for (let left = granted; left > 0 && this.grantNext(token - left + 1); left--);
+    for (let permit = this.asking.first; permit !== undefined; permit = this.asking.first) {
+      if (seatOf(permit).arrivedAfter >= answer.sequence) break
+      this.asking.remove(permit)
+      if (recovering > 0 && !this.outlastsRecovery(permit)) this.refuseRecovering(permit)
+      else this.queueOrRefuse(permit)
+    }
+    for (let permit = this.queue.first; permit && !this.outlastsRecovery(permit); permit = this.queue.first) {
+      this.queue.remove(permit)
+      this.refuseRecovering(permit)
+    }
+    gate.wake()
+  }
+
+  failed(detail: string): void {
+    const { gate, localLimit } = this
+    if (!this.down && !gate.closed) {
+      const course = localLimit === undefined ? "refuses calls" : `admits ${localLimit} at a time in this process`
+      this.log(Effect.logWarning, `cannot reach its store, and ${course} until it can: ${detail}`)
+      this.down = true
+    }
+    if (localLimit !== undefined) gate.capacity.resize(localLimit)
+    this.advance()
+    for (const line of localLimit === undefined ? [this.queue, this.asking] : [this.asking]) {
+      for (let permit = line.first; permit !== undefined; permit = line.first) {
+        line.remove(permit)
+        this.withoutStore(permit, detail)
+      }
+    }
+    gate.wake()
+  }
+
+  lapsed(detail: string): void {
+    if (this.localLimit !== undefined || this.gate.capacity.held === 0) return
+    const error = new LeaseLostError({ compartment: this.options.name, detail })
+    const stopped = this.gate.holders.toArray().filter((permit) => evict(permit, error)).length
+    this.leasesLost += stopped
+    if (stopped > 0) this.log(Effect.logWarning, `lost its lease, and interrupted ${stopped} of its calls: ${detail}`)
+  }
+
+  private get waiters(): number {
+    return this.queue.length + this.asking.length
+  }
+
+  private grantNext(token: number | undefined): boolean {
+    const permit = this.anyWaiter()
+    if (permit === undefined || !this.gate.capacity.take(1)) return false
+    permit.line!.remove(permit)
+    seatOf(permit).token = token
+    this.gate.grant(permit)
+    return true
+  }
+
+  private withoutStore(permit: Permit, detail: string): void {
+    if (this.localLimit === undefined) this.gate.refuse(permit, { _tag: "StoreDown", detail })
+    else if (this.gate.capacity.take(1)) this.gate.grant(permit)
+    else this.queueOrRefuse(permit)
+  }
+
+  private queueOrRefuse(permit: Permit): void {
+    if (this.hasPlaceFor(permit)) this.queue.push(permit)
+    else this.gate.refuse(permit, this.gate.full())
+  }
+
+  private hasPlaceFor(permit: Permit): boolean {
+    return !permit.isImpatient && (permit.line === this.queue || this.queue.length < this.gate.queueSize)
+  }
+
+  private outlastsRecovery(permit: Permit): boolean {
+    const { recovering } = this
+    if (recovering === 0) return true
+    return this.hasPlaceFor(permit) && permit.since + this.options.queue!.maxWait > nowOn(permit.clock) + recovering
+  }
+
+  private refuseRecovering(permit: Permit): void {
+    this.gate.refuse(permit, { _tag: "Recovering" }, Duration.millis(Math.ceil(this.recovering)))
+  }
+
+  private log(level: (message: string) => Effect.Effect<void>, message: string): void {
+    this.gate.reporter.log(level(`Fleet bulkhead ${JSON.stringify(this.options.name)} ${message}`))
+  }
+}

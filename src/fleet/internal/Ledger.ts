@@ -1,0 +1,111 @@
+import { type Answer, PLACE_MILLIS, type Report } from "./protocol.ts"
+
+interface Entry {
+  readonly member: string
+  readonly sequence: number
+  readonly seenAt: number
+  readonly lease: number
+  readonly limit: number
+  held: number
+  /** Permits that it waits for, and how many of them are set aside until it collects them. */
+  waiting: number
+  offered: number
+  /** The lowest goes first. */
+  turn: number
+}
+
+/** A member in this process cannot die unnoticed. While it is idle it needs no timer, so the process can exit. */
+const expiryOf = ({ held, lease, seenAt, waiting }: Entry): number => held + waiting === 0 ? Infinity : seenAt + lease
+
+/** One fleet limit in memory. `script.ts` has the same rules in Lua, and a test holds the two to the same answers. */
+export class Ledger {
+  readonly entries: Map<string, Entry> = new Map()
+  token: number
+  private turn = 0
+  private recoverUntil = -Infinity
+
+  constructor(token: number) {
+    this.token = token
+  }
+
+  /** Also returns the other members that have permits to collect. */
+  exchange(report: Report, now: number): { readonly answer: Answer | undefined; readonly woken: Set<string> } {
+    const { ask, last, leaving, member, sequence } = report
+    const before = this.entries.get(member)
+    if (before !== undefined && before.sequence >= sequence) return { answer: undefined, woken: new Set() }
+    const othersLapsed = this.sweep(now, member)
+
+    const forgotten = (before?.sequence ?? 0) < last.sequence && now < last.expiresAt
+    const deserted = this.entries.size === 0 && (before === undefined || othersLapsed)
+    if (last.sequence > 0 && !leaving && (forgotten || deserted) && now >= this.recoverUntil) {
+      this.recoverUntil = now + last.longestLease
+    }
+
+    const place = this.entries.get(member)
+    const own: Entry = {
+      member,
+      sequence,
+      seenAt: now,
+      lease: report.lease,
+      limit: report.limit,
+      held: report.held,
+      waiting: ask,
+      offered: Math.min(place?.offered ?? 0, ask),
+      turn: place !== undefined && place.waiting > 0 ? place.turn : ++this.turn
+    }
+    if (leaving) this.entries.delete(member)
+    else this.entries.set(member, own)
+
+    const live = [...this.entries.values()]
+    const sum = (count: (entry: Entry) => number) => live.reduce((total, entry) => total + count(entry), 0)
+    const limit = live.length === 0 ? report.limit : Math.min(...live.map((entry) => entry.limit))
+    const recovering = Math.max(0, this.recoverUntil - now)
+    const room = recovering > 0 ? 0 : limit - sum((entry) => entry.held)
+    const woken = this.deal(live, room - sum((entry) => entry.offered))
+    woken.delete(member)
+
+    // An offer can be older than a lowered limit, or than a holder that has registered again.
+    const granted = Math.max(0, Math.min(own.offered, room))
+    own.held += granted
+    own.offered = 0
+    own.waiting = Math.min(ask - granted, report.patience)
+    this.token = Math.max(this.token, last.token, granted > 0 ? Math.floor(now * 1000) : 0) + granted
+    const answer = {
+      sequence,
+      expiresAt: expiryOf(own),
+      token: this.token,
+      longestLease: Math.max(report.lease, ...live.map((entry) => entry.lease)),
+      granted,
+      limit,
+      active: sum((entry) => entry.held + entry.offered),
+      members: live.length,
+      recovering
+    }
+    return { answer, woken }
+  }
+
+  /** Drops expired leases and places. Returns whether a member other than `member` lost its lease. */
+  private sweep(now: number, member: string): boolean {
+    let othersLapsed = false
+    for (const entry of this.entries.values()) {
+      if (now >= entry.seenAt + PLACE_MILLIS) entry.waiting = entry.offered = 0
+      if (now < expiryOf(entry)) continue
+      this.entries.delete(entry.member)
+      othersLapsed ||= entry.member !== member
+    }
+    return othersLapsed
+  }
+
+  /** One permit to each waiting member in turn, so that a long queue in one process earns it nothing. */
+  private deal(live: ReadonlyArray<Entry>, free: number): Set<string> {
+    const served = new Set<string>()
+    const line = live.filter((entry) => entry.offered < entry.waiting).sort((a, b) => a.turn - b.turn)
+    for (let index = 0; index < Math.min(free, line.length); index++) {
+      const entry = line[index]
+      entry.turn = ++this.turn
+      served.add(entry.member)
+      if (++entry.offered < entry.waiting) line.push(entry)
+    }
+    return served
+  }
+}

@@ -1,0 +1,28 @@
+import type * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import { Ledger } from "./Ledger.ts"
+import type { Store } from "./protocol.ts"
+
+export const memoryStore = (clock: Clock.Clock): Store => {
+  const ledgers = new Map<string, Ledger>()
+  const listeners = new Map<string, () => void>()
+  /** A ledger goes with its last member, and tokens have to rise past it even if the clock stands still. */
+  let highestToken = 0
+  return {
+    exchange: (report) =>
+      Effect.suspend(() => {
+        const ledger = ledgers.get(report.name) ?? new Ledger(highestToken)
+        const { answer, woken } = ledger.exchange(report, clock.currentTimeMillisUnsafe())
+        highestToken = Math.max(highestToken, ledger.token)
+        if (ledger.entries.size === 0) ledgers.delete(report.name)
+        else ledgers.set(report.name, ledger)
+        for (const member of woken) listeners.get(member)?.()
+        return answer === undefined ? Effect.fail("the report was overtaken") : Effect.succeed(answer)
+      }),
+    listen: (_name, member, wake) =>
+      Effect.callback(() => {
+        listeners.set(member, wake)
+        return Effect.sync(() => listeners.delete(member))
+      })
+  }
+}

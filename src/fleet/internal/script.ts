@@ -1,0 +1,102 @@
+import { PLACE_MILLIS } from "./protocol.ts"
+
+/** How long the key outlives the longest lease in it. */
+const LINGER_MILLIS = 60_000
+
+/**
+ * `Ledger.exchange` in Lua. The hash that it keeps is a stored format, described in docs/fleet.md: processes of
+ * different releases share it, so a change needs a new version in the key.
+ */
+export const lua: string = `
+local key, member = KEYS[1], ARGV[1]
+local sequence, ownLimit, lease, held, ask, patience, leaving, lastSequence, lastExpiry, lastToken, lastLongest =
+  tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7]),
+  ARGV[8] == "true", tonumber(ARGV[9]), tonumber(ARGV[10]), tonumber(ARGV[11]), tonumber(ARGV[12])
+local time = redis.call("TIME")
+local micros = time[1] * 1000000 + time[2]
+local now = math.floor(micros / 1000)
+
+local state = { token = 0, turn = 0, recoverUntil = 0 }
+local live, lapsed, before, place = {}, {}, nil, nil
+local stored = redis.call("HGETALL", key)
+for i = 1, #stored, 2 do
+  local field, value = stored[i], stored[i + 1]
+  if state[field] then
+    state[field] = tonumber(value)
+  else
+    local a, b, c, d, e, f, g, h = string.match(value, "^(%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)$")
+    local entry = {
+      member = field, sequence = tonumber(a), seenAt = tonumber(b), lease = tonumber(c), limit = tonumber(d),
+      held = tonumber(e), waiting = tonumber(f), offered = tonumber(g), turn = tonumber(h)
+    }
+    if now >= entry.seenAt + ${PLACE_MILLIS} then entry.waiting, entry.offered = 0, 0 end
+    local expired = now >= entry.seenAt + entry.lease
+    if field == member then
+      before = entry
+      if not expired then place = entry end
+    else
+      table.insert(expired and lapsed or live, entry)
+    end
+  end
+end
+if before and before.sequence >= sequence then return redis.error_reply("ERR the report was overtaken") end
+for _, entry in ipairs(lapsed) do redis.call("HDEL", key, entry.member) end
+
+local forgotten = (before and before.sequence or 0) < lastSequence and now < lastExpiry
+local deserted = #live == 0 and not place and (not before or #lapsed > 0)
+if lastSequence > 0 and not leaving and (forgotten or deserted) and now >= state.recoverUntil then
+  state.recoverUntil = now + lastLongest
+end
+
+local function nextTurn()
+  state.turn = state.turn + 1
+  return state.turn
+end
+local own = {
+  member = member, sequence = sequence, seenAt = now, lease = lease, limit = ownLimit, held = held, waiting = ask,
+  offered = math.min(place and place.offered or 0, ask), turn = place and place.waiting > 0 and place.turn or nextTurn()
+}
+if leaving then redis.call("HDEL", key, member) else table.insert(live, own) end
+
+local limit, longest, allHeld, allOffered, line = live[1] and live[1].limit or ownLimit, lease, 0, 0, {}
+for _, entry in ipairs(live) do
+  limit, longest = math.min(limit, entry.limit), math.max(longest, entry.lease)
+  allHeld, allOffered = allHeld + entry.held, allOffered + entry.offered
+  if entry.offered < entry.waiting then table.insert(line, entry) end
+end
+local recovering = math.max(0, state.recoverUntil - now)
+local room = recovering > 0 and 0 or limit - allHeld
+
+table.sort(line, function(a, b) return a.turn < b.turn end)
+local index = 1
+while allOffered < room and line[index] do
+  local entry = line[index]
+  entry.turn, entry.offered, entry.served = nextTurn(), entry.offered + 1, true
+  if entry.offered < entry.waiting then table.insert(line, entry) end
+  index, allOffered = index + 1, allOffered + 1
+end
+
+local granted = math.max(0, math.min(own.offered, room))
+local active = allHeld + allOffered - own.offered + granted
+own.held, own.offered, own.waiting = held + granted, 0, math.min(ask - granted, patience)
+state.token = math.max(state.token, lastToken, granted > 0 and micros or 0) + granted
+
+local writes = {
+  "token", string.format("%d", state.token), "turn", string.format("%d", state.turn),
+  "recoverUntil", string.format("%d", state.recoverUntil)
+}
+for _, e in ipairs(live) do
+  if e == own or e.served then
+    table.insert(writes, e.member)
+    table.insert(writes, string.format(
+      "%d %d %d %d %d %d %d %d", e.sequence, e.seenAt, e.lease, e.limit, e.held, e.waiting, e.offered, e.turn
+    ))
+  end
+end
+redis.call("HSET", key, unpack(writes))
+redis.call("PEXPIRE", key, math.max(longest, recovering) + ${LINGER_MILLIS})
+for _, entry in ipairs(live) do
+  if entry.served and entry ~= own then redis.call("PUBLISH", key .. ":" .. entry.member, "") end
+end
+return { now + lease, state.token, longest, granted, limit, active, #live, recovering }
+`
