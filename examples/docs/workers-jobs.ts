@@ -1,0 +1,31 @@
+import { Effect, Schedule, Schema } from "effect"
+import { Bulkhead } from "effect-bulkhead"
+import { Jobs, WorkerPool } from "effect-bulkhead/workers"
+import { Tasks } from "./workers/tasks.ts"
+
+// #region jobs
+const program = Effect.gen(function*() {
+  const entry = new URL("./workers/entry.ts", import.meta.url)
+  const pool = yield* WorkerPool.make(Tasks, { name: "report-workers", entry, size: 2, timeout: "1 minute" })
+  const states = new Map<string, Jobs.State<number, unknown>>()
+
+  const reports = yield* Jobs.make({
+    name: "reports",
+    schema: Schema.Struct({ below: Schema.Int }),
+    bulkhead: yield* Bulkhead.make({ name: "reports", limit: 2 }),
+    run: (job) => pool.run("CountPrimes", job),
+    onState: (state, _job, { id }) => Effect.sync(() => states.set(id, state))
+  })
+
+  const id = crypto.randomUUID()
+  states.set(id, { _tag: "Waiting" }) // before the offer, since the job may start at once
+  yield* reports.offer({ below: 1_000_000 }, { id })
+
+  yield* Effect.sync(() => states.get(id)).pipe(
+    Effect.repeat({ schedule: Schedule.spaced("50 millis"), until: (state) => state?._tag === "Succeeded" }),
+    Effect.tap((state) => Effect.log(state))
+  )
+})
+
+await Effect.runPromise(program.pipe(Effect.scoped, Effect.provide(Jobs.layerMemory)))
+// #endregion

@@ -1,0 +1,2 @@
+export * as Jobs from "./Jobs.ts"
+export * as WorkerPool from "./WorkerPool.ts"

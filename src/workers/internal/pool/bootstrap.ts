@@ -1,0 +1,35 @@
+// The first code that a worker runs. It is text, so that it needs no file of its own in a bundle, and no loader.
+
+/** A pipe that the parent never writes to. The kernel closes it when the parent ends, however that happens. */
+export const LIFELINE_FD = 4
+
+/** Windows has no process groups. Elsewhere a worker leads one, so that what its tasks spawn dies with it. */
+export const LEADS_GROUP: boolean = process.platform !== "win32"
+
+/** Runs on a thread of its own, since a task that spins never lets the main thread see an event. */
+const watchdog = `new (require("node:net").Socket)({ fd: ${LIFELINE_FD} })
+  .on("error", () => {})
+  .on("close", () => process.kill(${LEADS_GROUP ? "-" : ""}process.pid, "SIGKILL"))
+  .resume()`
+
+/** A service manager signals every process of a service at once, but it is for the parent to drain its workers. */
+const guard = `for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => {})
+new (require("node:worker_threads").Worker)(${JSON.stringify(watchdog)}, { eval: true, execArgv: [], env: {} }).unref()`
+
+/**
+ * A parent's loader does not reach a thread on Node 20, so a TypeScript entry gets the tsx that is installed beside it.
+ * Only the ES module build of tsx's API can register. Without tsx, it is left to Node to strip the types.
+ */
+const importTypeScript = (entry: string): string => `const local = require("node:module").createRequire(${entry})
+let api
+try {
+  const manifest = local.resolve("tsx/package.json")
+  api = new URL(local(manifest).exports["./esm/api"].import.default, require("node:url").pathToFileURL(manifest))
+} catch {}
+Promise.resolve(api && import(api.href)).then((tsx) => (tsx?.register(), import(${entry})))`
+
+export const bootstrap = (entry: URL, isolation: "process" | "thread"): string => {
+  const href = JSON.stringify(entry.href)
+  const load = /\.[cm]?tsx?$/.test(entry.pathname) ? importTypeScript(href) : `import(${href})`
+  return `{\n${isolation === "process" ? guard : ""}\n${load}\n}`
+}

@@ -1,0 +1,73 @@
+import * as Schema from "effect/Schema"
+import { statSync } from "node:fs"
+import { isAbsolute } from "node:path"
+import { pathToFileURL } from "node:url"
+import * as F from "../../../internal/options/fields.ts"
+import { namedBulkhead } from "../../../internal/options/policies.ts"
+
+const { optional, Struct } = Schema
+
+/** More than any machine has cores for, and few enough that a slip does not exhaust its process table. */
+const MAX_WORKERS = 1024
+
+const toFile = (input: unknown): URL | undefined => {
+  const url = typeof input !== "string" ? input : isAbsolute(input) ? pathToFileURL(input) : URL.parse(input)
+  const isFile = url instanceof URL && url.protocol === "file:" && statSync(url, { throwIfNoEntry: false })?.isFile()
+  return isFile === true ? url as URL : undefined
+}
+
+const { limit: _, ...admission } = namedBulkhead.fields
+
+export const poolOptions = Struct({
+  ...admission,
+  entry: F.field("the file URL or absolute path of a file that exists", toFile),
+  size: Schema.Union([
+    F.whole(1, MAX_WORKERS),
+    Struct({ min: F.whole(0, MAX_WORKERS), max: F.whole(1, MAX_WORKERS), idleTimeout: optional(F.finiteDuration) })
+      .check(
+        Schema.makeFilter(({ max, min }) =>
+          max < min ? { path: ["max"], issue: `expected no less than min (${min})` } : undefined
+        )
+      )
+  ]).annotateKey({ messageMissingKey: "expected a number of workers, or { min, max }" }),
+  isolation: optional(F.oneOf("process", "thread")),
+  // Effect itself needs about half of the smallest heap.
+  heapLimitMb: optional(F.whole(32, 1_048_576)),
+  timeout: optional(F.positiveDuration),
+  killAfter: optional(F.duration("that is finite and zero or more", (millis) => millis >= 0 && millis < Infinity)),
+  startTimeout: optional(F.finiteDuration),
+  env: optional(Schema.Record(Schema.String, F.text)),
+  execArgv: optional(F.field(
+    "an array of Node.js options",
+    (input) => Array.isArray(input) && input.every((item) => typeof item === "string") ? input : undefined
+  ))
+})
+
+/** Checked options with their defaults, and durations in milliseconds. */
+export interface Settings {
+  readonly name: string
+  readonly entry: URL
+  readonly min: number
+  readonly max: number
+  readonly idleTimeout: number
+  readonly isolation: "process" | "thread"
+  readonly heapLimitMb: number
+  readonly killAfter: number
+  readonly startTimeout: number
+  readonly env: Readonly<Record<string, string>>
+  readonly execArgv: ReadonlyArray<string>
+}
+
+export const settingsOf = ({ size, ...options }: typeof poolOptions.Type): Settings => ({
+  name: options.name,
+  entry: options.entry,
+  min: typeof size === "number" ? size : size.min,
+  max: typeof size === "number" ? size : size.max,
+  idleTimeout: (typeof size === "number" ? undefined : size.idleTimeout) ?? 60_000,
+  isolation: options.isolation ?? "process",
+  heapLimitMb: options.heapLimitMb ?? 512,
+  killAfter: options.killAfter ?? 1000,
+  startTimeout: options.startTimeout ?? 30_000,
+  env: options.env ?? {},
+  execArgv: options.execArgv ?? []
+})
