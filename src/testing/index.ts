@@ -1,4 +1,8 @@
 export * as Arrivals from "./Arrivals.ts"
+export * as Chaos from "./Chaos.ts"
+export * as Check from "./Check.ts"
 export * as FakeDependency from "./FakeDependency.ts"
 export * as Latency from "./Latency.ts"
+export * as Report from "./Report.ts"
 export * as Simulation from "./Simulation.ts"
+export * as Sizing from "./Sizing.ts"

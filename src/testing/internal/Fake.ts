@@ -20,7 +20,7 @@ export interface Model {
   readonly ignoresCancellation?: boolean | undefined
 }
 
-export interface Settings extends Model {
+export interface Checked extends Model {
   readonly name?: string | undefined
   readonly seed?: number | string | undefined
   readonly changes?: ReadonlyArray<Model & { readonly at: number }> | undefined
@@ -37,7 +37,7 @@ const modelFields = {
 
 export const Model: F.Field<Model> = Struct(modelFields)
 
-export const Settings: F.Field<Settings> = Struct({
+export const Settings: F.Field<Checked> = Struct({
   ...modelFields,
   name: optional(F.name),
   seed: optional(O.seed),
@@ -64,12 +64,12 @@ export class Fake {
   started = 0
   peak = 0
   private readonly startTimes: Array<number> = []
-  private readonly settings: Settings
+  private readonly settings: Checked
   private readonly madeAt: number
   private phases: Array<{ readonly at: number; readonly model: Model }>
   private random: (() => number) | undefined = undefined
 
-  constructor(settings: Settings, clock: Clock.Clock) {
+  constructor(settings: Checked, clock: Clock.Clock) {
     this.settings = settings
     this.madeAt = nowOn(clock)
     let model: Model = {}

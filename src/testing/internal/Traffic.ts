@@ -32,6 +32,7 @@ function* timesOf(name: string, workload: Workload, end: number, random: () => n
 export class Traffic {
   arrived = 0
   readonly inFlight: Map<AnyFiber, { readonly name: string; readonly tally: Tally; readonly at: number }> = new Map()
+  private stopped = false
   private readonly world: World
   private readonly recording: Recording
   private readonly instances: ReadonlyArray<Context.Context<never>>
@@ -54,6 +55,7 @@ export class Traffic {
       if (time !== undefined) timeline.at(world.nanosAt(time), arrive)
     }
     const arrive = (): void => {
+      if (this.stopped) return
       const index = count++
       const instance = index % instances.length
       const { elapsed } = world
@@ -83,6 +85,7 @@ export class Traffic {
 
   /** Records the requests that are still running as unfinished, and interrupts them. */
   stop(): void {
+    this.stopped = true
     const unfinished = [...this.inFlight]
     this.inFlight.clear()
     for (const [fiber, { at, tally }] of unfinished) {

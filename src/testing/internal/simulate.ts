@@ -87,6 +87,13 @@ const drive = Effect.fnUntraced(function*(plan: Plan, world: World, shared: Serv
       if (Exit.isFailure(exit) && !Cause.hasInterruptsOnly(exit.cause)) timeline.fail(Cause.squash(exit.cause))
     })
   }
+  yield* Effect.addFinalizer(() =>
+    Effect.sync(() => {
+      world.stop()
+      traffic.stop()
+      for (const fiber of scripts) fiber.interruptUnsafe()
+    })
+  )
   for (const [name, workload] of Object.entries(plan.workloads)) traffic.start(name, workload)
 
   for (let index = 0; index < recording.slices; index++) {
@@ -106,11 +113,8 @@ const drive = Effect.fnUntraced(function*(plan: Plan, world: World, shared: Serv
     if (leaks.length === 0 || waited === settle) break
   }
   recording.read(recording.slices - 1, yield* statuses)
-  world.stop()
-  traffic.stop()
-  for (const fiber of scripts) fiber.interruptUnsafe()
   return { recording, leaks }
-})
+}, Effect.scoped)
 
 /** A gauge that waited would hold up the slices after it. */
 const readGauge = (name: string, gauge: Effect.Effect<number, unknown>, services: Services): Effect.Effect<number> =>
@@ -138,13 +142,14 @@ export const simulate = (scenario: unknown): Effect.Effect<Result, unknown> =>
           `The layers were not built after 10 simulated minutes. Do they wait for something real? ${ADVICE}`
         )
       })
-      const { instances, plan, shared } = yield* Effect.onError(setUp(scenario, world, scope), () => close)
+      const { instances, plan, shared } = yield* setUp(scenario, world, scope)
       timeline.cancel(stalled)
-      const { leaks, recording } = yield* Effect.onError(drive(plan, world, shared, instances), () => close)
+      const { leaks, recording } = yield* drive(plan, world, shared, instances)
       if ((yield* close)._tag === "None") leaks.push("the layers had not closed after 10 simulated minutes")
-      return new Result(recording, leaks)
+      return new Result(recording, leaks, instances.length)
     })
     return timeline.run(main.pipe(
+      Effect.onError(() => close),
       Effect.provideService(CurrentWorld, world),
       Effect.provideService(Metric.MetricRegistry, new Map()),
       Effect.provideService(Random.Random, randomFor(0, "scenario")),

@@ -16,13 +16,15 @@ export class Result {
   readonly total: Period
   readonly slices: ReadonlyArray<Period>
   readonly leaks: ReadonlyArray<string>
+  readonly instances: number
   readonly #recording: Recording
 
-  constructor(recording: Recording, leaks: ReadonlyArray<string>) {
+  constructor(recording: Recording, leaks: ReadonlyArray<string>, instances: number) {
     this.#recording = recording
     this.total = recording.period(0, recording.slices)
     this.slices = Array.from({ length: recording.slices }, (_, index) => recording.period(index, index + 1))
     this.leaks = leaks
+    this.instances = instances
   }
 
   between(start: Duration.Input, end: Duration.Input = this.total.to): Period {

@@ -45,3 +45,27 @@ export const periodTables = ({ compartments, dependencies, gauges, workloads }: 
       ])
     }
   ].filter(({ rows }) => rows.length > 0)
+
+/** A row for each limit: what each workload got, and what each dependency bore. */
+export const sweepTable = (
+  candidates: ReadonlyArray<{ readonly limit: number; readonly result: { readonly total: Period } }>
+): Table => {
+  const names = (kind: "workloads" | "dependencies") => [
+    ...new Set(candidates.flatMap(({ result }) => Object.keys(result.total[kind])))
+  ]
+  const [workloads, dependencies] = [names("workloads"), names("dependencies")]
+  return {
+    head: [
+      "Limit",
+      ...workloads.flatMap((name) => [`${name} ok`, `${name} p99`]),
+      ...dependencies.map((name) => `${name} peak`)
+    ],
+    words: [],
+    rows: candidates.map(({ limit, result: { total } }) => [
+      figure(limit),
+      ...workloads.map((name): WorkloadStats | undefined => total.workloads[name])
+        .flatMap((stats) => [percent(stats?.successRate ?? NaN), millis(stats?.latency.p99 ?? NaN)]),
+      ...dependencies.map((name) => figure(total.dependencies[name]?.peak ?? 0))
+    ])
+  }
+}

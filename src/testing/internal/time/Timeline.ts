@@ -1,10 +1,12 @@
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as MutableList from "effect/MutableList"
 import * as Scheduler from "effect/Scheduler"
+import type { AnyFiber } from "../../../internal/time/clock.ts"
 import { SimulationError } from "../SimulationError.ts"
 import { Agenda, type Appointment } from "./Agenda.ts"
 import { ADVICE, Watch } from "./Watch.ts"
@@ -28,8 +30,10 @@ export class Timeline {
   onPause: () => void = () => {}
   private readonly agenda = new Agenda()
   private readonly tasks = MutableList.make<() => void>()
-  private watch: Watch | undefined = undefined
-  private outcome: Exit.Exit<unknown, unknown> | undefined = undefined
+  private main: AnyFiber | undefined = undefined
+  private exit: Exit.Exit<unknown, unknown> | undefined = undefined
+  /** Why the run was cut short. */
+  private verdict: Exit.Exit<never> | undefined = undefined
   private steps = 0
   private stepsAtOnce = 0
 
@@ -48,16 +52,19 @@ export class Timeline {
     })
   }
 
-  /** Ends the simulation with a defect. The first one wins. */
+  /** Ends the simulation with a defect, once it has cleaned up. The first one wins. */
   fail(error: unknown): void {
-    if (this.outcome?._tag !== "Failure") this.outcome = Exit.die(error)
+    this.abort(Exit.die(error))
   }
 
   /** Runs `main` on simulated time, with none of the caller's services. */
   run<A, E>(main: Effect.Effect<A, E>): Effect.Effect<A, E> {
-    return Effect.callback<A, E>((resume) => {
-      const watch = this.watch = new Watch((error) => this.fail(error))
-      const context = Context.make(Clock.Clock, this.clock()).pipe(Context.add(Scheduler.Scheduler, this.scheduler()))
+    return Effect.suspend(() => {
+      const watch = new Watch((error) => this.fail(error))
+      const context = Context.make(Clock.Clock, this.clock()).pipe(
+        Context.add(Scheduler.Scheduler, this.scheduler(watch))
+      )
+      const result = Deferred.makeUnsafe<A, E>()
       let pauseAt = 0
       const stretch = (): void => {
         this.guarded(this.onPause)
@@ -66,21 +73,33 @@ export class Timeline {
         proceed()
       }
       const proceed = (): void => {
-        while (this.outcome === undefined) {
+        while (this.exit === undefined) {
           if (watch.pending) return watch.drain(proceed)
           if ((++this.steps & 255) === 0 && performance.now() > pauseAt) break
           this.guarded(step)
         }
         watch.inside = false
-        if (this.outcome === undefined) return void setImmediate(stretch)
+        if (this.exit === undefined) return void setImmediate(stretch)
         watch.stop()
-        resume(this.outcome as Exit.Exit<A, E>)
+        Deferred.doneUnsafe(result, (this.verdict ?? this.exit) as Exit.Exit<A, E>)
       }
       const step = (): void => this.step()
-      this.at(0, () => Effect.runForkWith(context)(main).addObserver((exit) => this.outcome ??= exit))
+      this.at(0, () => {
+        this.main = Effect.runForkWith(context)(this.verdict ?? main as Effect.Effect<unknown, unknown>)
+        this.main.addObserver((exit) => this.exit ??= exit)
+      })
       setImmediate(stretch)
-      return Effect.sync(() => this.outcome ??= Exit.interrupt())
+      return Effect.onInterrupt(Deferred.await(result), () => {
+        this.abort(Exit.interrupt())
+        return Effect.exit(Deferred.await(result))
+      })
     })
+  }
+
+  private abort(verdict: Exit.Exit<never>): void {
+    if (this.verdict !== undefined) return
+    this.verdict = verdict
+    MutableList.append(this.tasks, () => this.main?.interruptUnsafe())
   }
 
   private guarded(run: () => void): void {
@@ -91,13 +110,18 @@ export class Timeline {
     }
   }
 
+  /** Ends the simulation without its clean-up, which would need time to pass. */
+  private halt(message: string): void {
+    this.exit = Exit.die(new SimulationError(message))
+  }
+
   private step(): void {
     if (++this.stepsAtOnce > MAX_STEPS_AT_ONCE) {
-      throw new SimulationError("Simulated time cannot pass: some fiber loops without ever sleeping.")
+      return this.halt("Simulated time cannot pass: some fiber loops without ever sleeping.")
     }
     if (this.tasks.length > 0) return (MutableList.take(this.tasks) as () => void)()
     const next = this.agenda.take()
-    if (next === undefined) throw new SimulationError(`The scenario waits for something outside it. ${ADVICE}`)
+    if (next === undefined) return this.halt(`The scenario waits for something outside it. ${ADVICE}`)
     if (next.at > this.now) this.stepsAtOnce = 0
     this.now = next.at
     next.run()
@@ -121,19 +145,18 @@ export class Timeline {
     }
   }
 
-  private scheduler(): Scheduler.Scheduler {
-    const watch = this.watch!
+  private scheduler(watch: Watch): Scheduler.Scheduler {
     const dispatcher: Scheduler.SchedulerDispatcher = {
       scheduleTask: (task) => MutableList.append(this.tasks, task),
       flush: () => {
-        while (this.tasks.length > 0) this.step()
+        while (this.tasks.length > 0 && this.exit === undefined) this.step()
       }
     }
     return {
       executionMode: "async",
       makeDispatcher: () => dispatcher,
       shouldYield: (fiber) => {
-        if (!watch.inside && this.outcome === undefined) {
+        if (!watch.inside && this.exit === undefined) {
           this.fail(new SimulationError(`A simulated fiber was woken by something outside the simulation. ${ADVICE}`))
         }
         return fiber.currentOpCount >= fiber.cache.maxOpsBeforeYield

@@ -1,0 +1,117 @@
+/**
+ * A policy that makes a dependency sick on purpose. Put it innermost, so that the other policies see the sickness.
+ *
+ * @module
+ */
+import * as Data from "effect/Data"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { check } from "../internal/options/check.ts"
+import * as F from "../internal/options/fields.ts"
+import { asPolicy, type Wrap } from "../internal/policy.ts"
+import type { Policy } from "../Policy.ts"
+import * as O from "./internal/options.ts"
+import type * as Latency from "./Latency.ts"
+
+/** An injected failure. */
+export class ChaosError extends Data.TaggedError("ChaosError")<{ readonly message: string }> {}
+
+/** Each `rate` is a share of all calls, from 0 to 1. */
+export interface Faults {
+  /** Waits before the work starts, and before an injected failure. */
+  readonly latency?: { readonly rate: number; readonly duration: Latency.Latency | Duration.Input } | undefined
+  /** Fails in place of the work. */
+  readonly failure?: { readonly rate: number } | undefined
+  /** Waits until it is interrupted, in place of the work. */
+  readonly hang?: { readonly rate: number } | undefined
+}
+
+/** The options of `make`. */
+export interface Options<E = ChaosError> extends Faults {
+  /** Default: `false`. */
+  readonly enabled?: boolean | undefined
+  /** Default: 1. */
+  readonly seed?: number | string | undefined
+  /** Makes the error to inject, so that it can be one that your code handles. Default: a `ChaosError`. */
+  readonly error?: (() => E) | undefined
+}
+
+/** The calls seen while enabled, and what was done to them. */
+export interface Stats {
+  readonly calls: number
+  readonly delayed: number
+  readonly failed: number
+  readonly hung: number
+}
+
+/** A switch affects the calls that start after it. */
+export interface Chaos<E = ChaosError> extends Policy<E> {
+  readonly enable: Effect.Effect<void>
+  readonly disable: Effect.Effect<void>
+  /** Replaces all the faults. It does not enable them. */
+  readonly set: (faults: Faults) => Effect.Effect<void>
+  readonly stats: Effect.Effect<Stats>
+}
+
+const { optional, Struct } = Schema
+
+const faultFields = {
+  latency: optional(Struct({ rate: O.share, duration: O.latency })),
+  failure: optional(Struct({ rate: O.share })),
+  hang: optional(Struct({ rate: O.share }))
+}
+
+const exclusive = Schema.makeFilter(({ failure, hang }: Schema.Struct.Type<typeof faultFields>) =>
+  (failure?.rate ?? 0) + (hang?.rate ?? 0) > 1 + 1e-9
+    ? { path: ["hang", "rate"], issue: "expected at most 1 together with failure.rate" }
+    : undefined
+)
+
+const Faults = Struct(faultFields).check(exclusive)
+
+const Options = Struct({
+  ...faultFields,
+  enabled: optional(F.flag),
+  seed: optional(O.seed),
+  error: optional(F.callback<() => unknown>())
+}).check(exclusive)
+
+/**
+ * Makes the policy. It does nothing until it is enabled.
+ *
+ * @example
+ * const chaos = yield* Chaos.make({ latency: { rate: 0.2, duration: "3 seconds" } })
+ * yield* chaos.enable
+ * yield* quote.pipe(chaos, Delivery.protect)
+ */
+export const make = <E = ChaosError>(options: Options<E> = {}): Effect.Effect<Chaos<NoInfer<E>>> =>
+  Effect.map(check("chaos", Options, options), (settings) => {
+    const { error = () => new ChaosError({ message: "A failure injected by Chaos" }), seed = 1 } = settings
+    const random = O.drawsFor(seed, "chaos")
+    const stats = { calls: 0, delayed: 0, failed: 0, hung: 0 }
+    let faults: typeof Faults.Type = settings
+    let enabled = settings.enabled === true
+    const inject: Wrap = (work) => {
+      const { failure, hang, latency } = faults
+      stats.calls++
+      const fate = random()
+      if (fate < (hang?.rate ?? 0)) {
+        stats.hung++
+        return Effect.never
+      }
+      if (fate < (hang?.rate ?? 0) + (failure?.rate ?? 0)) {
+        stats.failed++
+        work = Effect.failSync(error)
+      }
+      if (latency === undefined || random() >= latency.rate) return work
+      stats.delayed++
+      return Effect.delay(work, latency.duration.sample(random))
+    }
+    return asPolicy<Chaos<E>>((work) => Effect.suspend(() => enabled ? inject(work) : work), {
+      enable: Effect.sync(() => void (enabled = true)),
+      disable: Effect.sync(() => void (enabled = false)),
+      set: (next) => Effect.map(check("chaos", Faults, next), (checked) => void (faults = checked)),
+      stats: Effect.sync(() => ({ ...stats }))
+    })
+  })
