@@ -1,0 +1,79 @@
+/**
+ * Puts routes under a dependency or a policy, and turns rejections and timeouts into 503 and 504.
+ *
+ * @module
+ */
+import type * as Cause from "effect/Cause"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as HttpRouter from "effect/http/HttpRouter"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
+import type { HttpServerResponse } from "effect/http/HttpServerResponse"
+import type * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import { check } from "../internal/options/check.ts"
+import * as F from "../internal/options/fields.ts"
+import type { Rejection } from "../Rejection.ts"
+import { admit, type Handler } from "./internal/admit.ts"
+import { isIdempotentMethod } from "./internal/idempotence.ts"
+import { answerProblem } from "./internal/problems.ts"
+import { StallGuard } from "./internal/sending.ts"
+import * as source from "./internal/source.ts"
+
+/** A policy, a dependency (its class or its service), or a function that picks a policy for each request. */
+export type Source = source.Source<HttpServerRequest, HttpServerResponse>
+
+/** The errors that are answered with 503 or 504. */
+export type Answered = Rejection | Cause.TimeoutError
+
+/** The options of `protect` and `layer`. */
+export interface Options {
+  /** A client that takes nothing of its response for this long is disconnected. Default: 30 seconds. */
+  readonly sendTimeout?: Duration.Input | undefined
+}
+
+const optionsSchema = Schema.Struct({ sendTimeout: Schema.optional(F.positiveDuration) })
+
+/**
+ * Middleware that runs a handler under a policy, and holds its permit until the response has been sent.
+ *
+ * @example
+ * HttpRouter.add("GET", "/search", search.pipe(ServerPolicy.protect(Search)))
+ */
+export const protect = <S extends Source>(policy: S, options: Options = {}): <E, R>(
+  handler: Effect.Effect<HttpServerResponse, E, R>
+) => Effect.Effect<
+  HttpServerResponse,
+  Exclude<source.ErrorsOf<S, E>, Answered>,
+  R | source.ServicesOf<S> | HttpServerRequest | Scope.Scope
+> => {
+  const { sendTimeout = 30_000 } = Effect.runSync(check("ServerPolicy", optionsSchema, options))
+  const choose = source.chooser(policy)
+  const stalls = new StallGuard(sendTimeout)
+  return (handler) => admit(handler, choose, stalls) as never
+}
+
+/**
+ * `protect` for every route that this layer is provided to. They share the policy's limit.
+ *
+ * @example
+ * Layer.mergeAll(Products, Accounts).pipe(Layer.provide(ServerPolicy.layer(Storefront)))
+ */
+export const layer = <S extends Source>(policy: S, options?: Options): Layer.Layer<
+  HttpRouter.Request.From<"Error", Answered>,
+  never,
+  | HttpRouter.Request.From<"Requires", source.ServicesOf<S>>
+  | HttpRouter.Request.From<"Error", Exclude<source.ErrorsOf<S, never>, Answered>>
+> =>
+  HttpRouter.middleware(protect(policy, options) as <E>(handler: Handler<E, never>) => Handler<E, never>).layer as never
+
+/** Answers the rejections and timeouts of every route of a router, including the routes that have no policy. */
+export const layerProblems: Layer.Layer<never, never, HttpRouter.HttpRouter> = HttpRouter.middleware(
+  (handler) =>
+    Effect.catchCause(
+      handler,
+      (cause) => HttpServerRequest.use(({ method }) => answerProblem(cause, isIdempotentMethod(method)))
+    ),
+  { global: true }
+)

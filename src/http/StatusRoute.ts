@@ -1,0 +1,32 @@
+/**
+ * `Status.snapshot` over HTTP.
+ *
+ * @module
+ */
+import * as Effect from "effect/Effect"
+import * as HttpRouter from "effect/http/HttpRouter"
+import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import type * as Layer from "effect/Layer"
+import * as Status from "../Status.ts"
+
+const headers = { "cache-control": "no-store" }
+
+/** The options of `layer`. */
+export interface Options {
+  /** Default: `"/status"`. */
+  readonly path?: HttpRouter.PathInput | undefined
+}
+
+/**
+ * Adds a read-only route that answers with every live compartment, as JSON. It answers 200 even when they are degraded,
+ * since a restart does not cure a sick dependency. It shows internal names, so keep it from the public.
+ *
+ * @example
+ * HttpRouter.serve(Layer.mergeAll(StatusRoute.layer(), PrometheusMetrics.layerHttp()))
+ */
+export const layer = (options: Options = {}): Layer.Layer<never, never, HttpRouter.HttpRouter> =>
+  HttpRouter.add(
+    "GET",
+    options.path ?? "/status",
+    Effect.map(Status.snapshot, (status) => HttpServerResponse.jsonUnsafe(status, { headers }))
+  )

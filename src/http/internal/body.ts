@@ -1,0 +1,66 @@
+import * as Effect from "effect/Effect"
+import * as HttpClientError from "effect/http/HttpClientError"
+import type { HttpClientResponse } from "effect/http/HttpClientResponse"
+import * as HttpIncomingMessage from "effect/http/HttpIncomingMessage"
+import * as Stream from "effect/Stream"
+import { type Body, GuardedResponse } from "./GuardedResponse.ts"
+import { hopeless, isUnsuccessful } from "./verdict.ts"
+
+/** Far above an API's answer, and small enough that a full bulkhead of them fits in memory. */
+const DEFAULT_MAX_BYTES = 16 * 1024 * 1024
+
+export const hasNoBody = ({ headers, request, status }: HttpClientResponse): boolean =>
+  request.method === "HEAD" || status === 204 || status === 205 || status === 304 || headers["content-length"] === "0"
+
+export const decodeError = (response: HttpClientResponse, description: string): HttpClientError.HttpClientError =>
+  new HttpClientError.HttpClientError({
+    reason: new HttpClientError.DecodeError({ request: response.request, response, description })
+  })
+
+/** The fetch client fails for a missing body, where Node's has an empty one. */
+export const streamOf = (response: HttpClientResponse): Body["stream"] =>
+  Stream.catchIf(response.stream, (error) => error.reason._tag === "EmptyBodyError", () => Stream.empty)
+
+const join = (chunks: ReadonlyArray<Uint8Array>, size: number): Uint8Array<ArrayBuffer> => {
+  const bytes = new Uint8Array(size)
+  let offset = 0
+  for (const chunk of chunks) {
+    bytes.set(chunk, offset)
+    offset += chunk.length
+  }
+  return bytes
+}
+
+/** Counts the bytes as they come, since a length may be missing, or be that of a compressed body. */
+export const collect = (
+  response: HttpClientResponse,
+  stream: Body["stream"],
+  maxBytes: number | undefined
+): Body["bytes"] =>
+  Effect.withFiber((fiber) => {
+    const max = maxBytes ?? Number(fiber.getRef(HttpIncomingMessage.MaxBodySize) ?? DEFAULT_MAX_BYTES)
+    const chunks: Array<Uint8Array> = []
+    let size = 0
+    const read = Stream.runForEachArray(stream, (more) => {
+      for (const chunk of more) {
+        size += chunk.length
+        chunks.push(chunk)
+      }
+      if (size <= max) return Effect.void
+      const error = decodeError(response, `the body is over ${max} bytes: raise maxBodySize, or read it as a stream`)
+      return Effect.fail(isUnsuccessful(response.status) && response.status !== 429 ? error : hopeless(error))
+    })
+    return Effect.map(read, () => join(chunks, size))
+  })
+
+/** Reads the whole body, so that the response no longer needs its connection. */
+export const buffer = (
+  response: HttpClientResponse,
+  maxBytes: number | undefined
+): Effect.Effect<HttpClientResponse, HttpClientError.HttpClientError> =>
+  Effect.map(collect(response, streamOf(response), maxBytes), (bytes) =>
+    new GuardedResponse(response, {
+      bytes: Effect.succeed(bytes),
+      stream: bytes.length === 0 ? Stream.empty : Stream.succeed(bytes),
+      upgrade: Effect.failSync(() => decodeError(response, "an upgrade needs ClientPolicy.protectStreaming"))
+    }))

@@ -1,0 +1,51 @@
+import * as Cause from "effect/Cause"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as HttpClientError from "effect/http/HttpClientError"
+import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import * as ProblemDetails from "effect/http/ProblemDetails"
+import { isRejection, type Rejection } from "../../Rejection.ts"
+
+type Response = HttpServerResponse.HttpServerResponse
+
+// Constant texts: an error's own message names compartments, limits and tenants.
+const unavailable = ProblemDetails.toResponse({
+  type: ProblemDetails.blankType,
+  status: 503,
+  title: "Service Unavailable",
+  detail: "The service cannot take this request now."
+})
+
+const timedOut = ProblemDetails.toResponse({
+  type: ProblemDetails.blankType,
+  status: 504,
+  title: "Gateway Timeout",
+  detail: "The request took too long. It may or may not have taken effect."
+})
+
+/** A streamed body can fail only with a client error, so its timeout comes as the cause of one. */
+const isTimeout = (error: unknown): boolean =>
+  Cause.isTimeoutError(HttpClientError.isHttpClientError(error) ? error.cause : error)
+
+const secondsToWait = ({ retryAfter }: Rejection): number =>
+  retryAfter !== undefined && Duration.isFinite(retryAfter) ? Math.max(1, Math.ceil(Duration.toSeconds(retryAfter))) : 1
+
+/**
+ * Answers a cause that has nothing but rejections and timeouts, as failures or, after `Effect.orDie`, as defects.
+ * `mayRepeat` says that sending the request again can do no harm.
+ */
+export const answerProblem = <E>(cause: Cause.Cause<E>, mayRepeat: boolean): Effect.Effect<Response, E> => {
+  const errors = cause.reasons.flatMap((reason): Array<unknown> =>
+    reason._tag === "Fail" ? [reason.error] : reason._tag === "Die" ? [reason.defect] : []
+  )
+  if (errors.length === 0 || !errors.every((error) => isRejection(error) || isTimeout(error))) {
+    return Effect.failCause(cause)
+  }
+  if (!errors.every(isRejection)) return Effect.succeed(timedOut)
+  const [rejection] = errors
+  return Effect.succeed(HttpServerResponse.setHeaders(unavailable, {
+    ...mayRepeat && { "retry-after": String(secondsToWait(rejection)) },
+    // A connection that is kept alive would go on bringing requests to a server that is shutting down.
+    ...rejection.reason._tag === "Closed" && { connection: "close" }
+  }))
+}

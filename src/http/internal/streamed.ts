@@ -1,0 +1,55 @@
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import type { HttpClientResponse } from "effect/http/HttpClientResponse"
+import * as Scope from "effect/Scope"
+import type { AnyFiber } from "../../internal/time/clock.ts"
+import { hasNoBody } from "./body.ts"
+import { Download } from "./Download.ts"
+import { type Attempt, attempt, type Exchange, underPolicy } from "./exchange.ts"
+
+/** Error pages and redirects are buffered, since their callers seldom read them. */
+const isStreamed = (response: HttpClientResponse): boolean =>
+  response.status === 101 || (response.status < 300 && !hasNoBody(response))
+
+/**
+ * Runs the policy in a fiber of its own until the body ends, so that every policy sees the whole exchange. The caller
+ * goes on at the first good headers, and from then on there is no other attempt.
+ */
+export const streamed = (exchange: Exchange, readWithin: number): Attempt<Scope.Scope> =>
+  Effect.uninterruptibleMask(Effect.fnUntraced(function*(restore) {
+    const head = Deferred.makeUnsafe<HttpClientResponse, unknown>()
+    const released = Deferred.makeUnsafe<void>()
+    const attempts = new Set<AnyFiber>()
+    let download: Download | undefined
+
+    const commit = (response: HttpClientResponse): Attempt =>
+      Effect.withFiber((winner) => {
+        download = new Download(response, exchange.maxBodySize, Deferred.await(released))
+        for (const other of attempts) if (other !== winner) other.interruptUnsafe(winner.id)
+        return download.attend(Deferred.succeed(head, download.response), readWithin)
+      })
+    const work = Effect.withFiber((fiber) => {
+      if (download !== undefined) return Effect.interrupt
+      attempts.add(fiber)
+      return Effect.ensuring(
+        attempt(exchange, (response) => isStreamed(response) ? commit(response) : undefined),
+        Effect.sync(() => attempts.delete(fiber))
+      )
+    })
+
+    const fiber = yield* Effect.forkDetach(
+      underPolicy(exchange.policy, () => download === undefined ? exchange.repeat : "never", work),
+      { startImmediately: true }
+    )
+    // A Scope of its own, so that a finished exchange leaves nothing behind in a long-lived one.
+    const scope = yield* Scope.fork(yield* Effect.scope)
+    fiber.addObserver((exit) => {
+      Deferred.doneUnsafe(released, Exit.void)
+      Deferred.doneUnsafe(head, exit)
+    })
+    yield* Scope.addFinalizerExit(scope, (exit) => download?.drop(exit) ?? Fiber.interrupt(fiber))
+    fiber.addObserver(() => Effect.runFork(Scope.close(scope, Exit.void)))
+    return yield* Effect.onInterrupt(restore(Deferred.await(head)), () => Scope.close(scope, Exit.interrupt()))
+  }))

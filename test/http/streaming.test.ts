@@ -1,0 +1,134 @@
+import { assert, describe, it } from "@effect/vitest"
+import { Effect, Fiber, Scheduler, type Scope, Stream } from "effect"
+import { Bulkhead, CircuitBreaker, Hedge, Policy, Retry, Timeout } from "effect-bulkhead"
+import { ClientPolicy } from "effect-bulkhead/http"
+import { HttpClient, HttpClientResponse } from "effect/http"
+import { resultOf, start } from "../support.ts"
+import { adapters, clients, eventually, until, upstream } from "./support.ts"
+
+describe.each(clients)("a streamed body from the %s client", (_, layer) => {
+  const test = (title: string, body: () => Effect.fn.Return<void, unknown, HttpClient.HttpClient | Scope.Scope>) =>
+    it.live(title, () => Effect.provide(Effect.scoped(Effect.gen(body)), layer))
+  const clientWith = <S extends ClientPolicy.Source>(policy: S, options?: ClientPolicy.StreamingOptions) =>
+    HttpClient.HttpClient.useSync(ClientPolicy.protectStreaming(policy, options))
+  const endless = upstream((response) => response.write("first"))
+
+  test("lets the next call in when its reader stops after one chunk", function*() {
+    const server = yield* endless
+    const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1 })
+    const client = yield* clientWith(bulkhead)
+    for (let i = 0; i < 3; i++) yield* Stream.runHead((yield* client.get(server.url)).stream)
+    assert.include(yield* bulkhead.stats, { active: 0, succeeded: 3 })
+    yield* eventually(() => server.open.size === 0)
+  })
+
+  test("is dropped with its Scope", function*() {
+    const server = yield* endless
+    const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1 })
+    const response = yield* Effect.scoped((yield* clientWith(bulkhead)).get(server.url))
+    assert.strictEqual((yield* bulkhead.stats).active, 0)
+    assert.include((yield* Effect.flip(response.text)).message, "closed before its body was read")
+    yield* eventually(() => server.open.size === 0)
+  })
+
+  test("cannot keep its permit by staying unread, but may be read for longer", function*() {
+    const server = yield* endless
+    const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1 })
+    const client = yield* clientWith(bulkhead, { readWithin: 30 })
+    const unread = yield* client.get(server.url)
+    yield* until(bulkhead.stats, ({ active }) => active === 0)
+    assert.include((yield* Effect.flip(unread.text)).message, "not read within 30ms")
+    yield* eventually(() => server.open.size === 0)
+
+    const reader = yield* start((yield* client.get(server.url)).text)
+    yield* Effect.sleep(60)
+    for (const response of server.open) response.end(", last")
+    assert.strictEqual(yield* Fiber.join(reader), "first, last")
+  })
+
+  test("never passes for whole after a timeout, and is not asked for again", function*() {
+    const server = yield* upstream((response) => response.end("x".repeat(30_000)))
+    const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1 })
+    const client = yield* clientWith(Policy.pipeline(yield* Timeout.make(500), bulkhead, yield* Retry.make({})))
+    const response = yield* client.get(server.url)
+    yield* until(bulkhead.stats, ({ active }) => active === 0)
+    assert.include((yield* Effect.flip(response.text)).message, "the body timed out")
+    assert.strictEqual((yield* bulkhead.stats).admitted, 1)
+  })
+
+  test("is neither retried nor hedged once its reader has it", function*() {
+    const server = yield* endless
+    const bulkhead = yield* Bulkhead.make({ name: "api", limit: 2 })
+    const policy = Policy.pipeline(bulkhead, yield* Hedge.make({ delay: 10, times: 10 }), yield* Retry.make({}))
+    const reader = yield* start((yield* (yield* clientWith(policy)).get(server.url)).text)
+    const { admitted } = yield* until(bulkhead.stats, ({ active }) => active === 1)
+    yield* Effect.sleep(50)
+    for (const response of server.open) response.destroy()
+    assert.strictEqual(yield* resultOf(Fiber.join(reader)), "HttpClientError")
+    assert.include(yield* bulkhead.stats, { admitted, active: 0, failed: 1 })
+  })
+
+  test("has no size cap as a stream, and is read only once", function*() {
+    const server = yield* upstream((response) => response.end(Buffer.alloc(1_000_000)))
+    const response = yield* (yield* clientWith(Policy.pipeline(), { maxBodySize: 10 })).get(server.url)
+    assert.strictEqual(yield* Stream.runFold(response.stream, () => 0, (sum, { length }) => sum + length), 1_000_000)
+    assert.include((yield* Effect.flip(response.text)).message, "only once")
+  })
+
+  test("does not blame the server for its reader's failure", function*() {
+    const server = yield* endless
+    const breaker = yield* CircuitBreaker.make({ name: "api", minimumCalls: 1 })
+    const bytes = HttpClientResponse.stream((yield* clientWith(breaker)).get(server.url))
+    assert.strictEqual(yield* resultOf(Stream.runForEach(bytes, () => Effect.fail("disk full"))), "disk full")
+    assert.include(yield* breaker.stats, { state: "Closed", failures: 0 })
+  })
+
+  test("is cut off when its bulkhead drains", function*() {
+    const server = yield* endless
+    const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1, drain: 0 })
+    const reader = yield* start((yield* (yield* clientWith(bulkhead)).get(server.url)).text)
+    yield* bulkhead.drain
+    assert.strictEqual(yield* resultOf(Fiber.join(reader)), "HttpClientError")
+    yield* eventually(() => server.open.size === 0)
+  })
+})
+
+it.live("an upgraded connection keeps its permit until its Scope closes", () =>
+  Effect.gen(function*() {
+    const server = yield* upstream((response) =>
+      response.socket!.write("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
+    )
+    const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1 })
+    const client = (yield* HttpClient.HttpClient).pipe(ClientPolicy.protectStreaming(bulkhead, { readWithin: 10 }))
+    yield* Effect.scoped(Effect.gen(function*() {
+      yield* (yield* client.get(server.url, { headers: { connection: "upgrade", upgrade: "echo" } })).upgrade
+      yield* Effect.sleep(30)
+      assert.strictEqual((yield* bulkhead.stats).active, 1)
+    }))
+    assert.strictEqual((yield* bulkhead.stats).active, 0)
+    yield* eventually(() => server.open.size === 0)
+  }).pipe(Effect.provide(clients[1][1])))
+
+it.live.each(["protect", "protectStreaming"] as const)(
+  "%s returns its permit and aborts its request wherever the caller is interrupted",
+  (mode) =>
+    Effect.gen(function*() {
+      const signals: Array<AbortSignal> = []
+      const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1 })
+      const client = HttpClient.make((request, _, signal) => {
+        signals.push(signal)
+        return Effect.succeed(HttpClientResponse.fromWeb(request, new Response(new ReadableStream())))
+      }).pipe(adapters[mode](bulkhead))
+      const call = Effect.scoped(Effect.flatMap(client.get("http://127.0.0.1/"), (response) => response.text))
+      for (let ops = 3; ops <= 64; ops += ops < 8 ? 1 : 7) {
+        for (let steps = 0; steps < 160 / ops + 4; steps++) {
+          const caller = yield* start(Effect.provideService(call, Scheduler.MaxOpsBeforeYield, ops))
+          for (let i = 0; i < steps; i++) yield* Effect.yieldNow
+          yield* Fiber.interrupt(caller)
+          assert.strictEqual((yield* bulkhead.stats).active, 0, `${ops} operations, ${steps} steps`)
+        }
+      }
+      assert.isNotEmpty(signals)
+      assert.isTrue(signals.every(({ aborted }) => aborted))
+    })
+)
