@@ -9,6 +9,7 @@ import type * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import type { Arrivals } from "./Arrivals.ts"
 import type { Period } from "./internal/record/types.ts"
+import type { LayerError, Names, Unmet } from "./internal/scenarioTypes.ts"
 import { simulate } from "./internal/simulate.ts"
 
 export type {
@@ -19,6 +20,7 @@ export type {
   Period,
   WorkloadStats
 } from "./internal/record/types.ts"
+export type { NotInScenarioLayer } from "./internal/scenarioTypes.ts"
 
 /** One request of a workload. */
 export interface Arrival {
@@ -45,22 +47,15 @@ export interface Progress {
   readonly requests: number
 }
 
-/** What to simulate. `W` and `G` are the names of the workloads and gauges. */
-export interface Scenario<
-  W extends string = string,
-  G extends string = string,
-  Own = never,
-  Shared = never,
-  E = never,
-  E2 = never
-> {
+/** What to simulate. Name one with `satisfies Scenario<unknown>`, which keeps its names and services in its type. */
+export interface Scenario<R = never> {
   /** How long requests arrive for: up to 30 days. */
   readonly duration: Duration.Input
-  readonly workloads: Readonly<Record<W, Workload<NoInfer<Own | Shared>>>>
+  readonly workloads: Readonly<Record<string, Workload<R>>>
   /** Your service. It is built afresh for each instance. */
-  readonly layer?: Layer.Layer<Own, E, NoInfer<Shared>> | undefined
+  readonly layer?: Layer.Layer<never, unknown, R> | undefined
   /** Built once, and provided to every instance. */
-  readonly shared?: Layer.Layer<Shared, E2> | undefined
+  readonly shared?: Layer.Layer<never, unknown> | undefined
   /** Default: 1. */
   readonly instances?: number | undefined
   /** Default: 1. */
@@ -70,9 +65,9 @@ export interface Scenario<
   /** How long work may go on after the last arrival before it counts as unfinished. Default: 1 minute. */
   readonly settle?: Duration.Input | undefined
   /** Numbers of your own, such as an adaptive limit, to read at the end of each slice. */
-  readonly gauges?: Readonly<Record<G, Effect.Effect<number, never, NoInfer<Own | Shared>>>> | undefined
+  readonly gauges?: Readonly<Record<string, Effect.Effect<number, never, R>>> | undefined
   /** Runs in each instance from the start, to do what an operator would: sleep, then resize a bulkhead. */
-  readonly script?: Effect.Effect<unknown, never, NoInfer<Own | Shared>> | undefined
+  readonly script?: Effect.Effect<unknown, never, R> | undefined
   /** Whether the layers and workloads log. Default: `false`. */
   readonly logs?: boolean | undefined
   /** Called every two real seconds. Default: a line on stderr. */
@@ -80,9 +75,7 @@ export interface Scenario<
 }
 
 /** A scenario, or an Effect that makes policies and fakes inside the simulation and returns one. */
-export type Input<W extends string, G extends string, Own, Shared, E, E2, E3> =
-  | Scenario<W, G, Own, Shared, E, E2>
-  | Effect.Effect<Scenario<W, G, Own, Shared, E, E2>, E3, Scope.Scope>
+export type Input<S, E = never> = S | Effect.Effect<S, E, Scope.Scope>
 
 /** What a simulation measured. It prints as a table. */
 export interface Result<W extends string = string, G extends string = string> {
@@ -106,13 +99,7 @@ export interface Result<W extends string = string, G extends string = string> {
  *   workloads: { quotes: { arrivals: Arrivals.poisson(100), run: Delivery.protect(provider.call) } }
  * })
  */
-export const run = <
-  W extends string,
-  G extends string = never,
-  Own = never,
-  Shared = never,
-  E = never,
-  E2 = never,
-  E3 = never
->(scenario: Input<W, G, Own, Shared, E, E2, E3>): Effect.Effect<Result<W, G>, E | E2 | E3> =>
-  simulate(scenario) as Effect.Effect<Result<W, G>, E | E2 | E3>
+export const run = <S extends Scenario<unknown>, E = never>(
+  scenario: Input<S, E>
+): Effect.Effect<Result<Names<S, "workloads">, Names<S, "gauges">>, E | LayerError<S>, Unmet<S>> =>
+  simulate(scenario) as Effect.Effect<never>

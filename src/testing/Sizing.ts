@@ -10,6 +10,7 @@ import * as F from "../internal/options/fields.ts"
 import { checked } from "./internal/options.ts"
 import { sweepTable } from "./internal/report/tables.ts"
 import { toText } from "./internal/report/text.ts"
+import type { LayerError, Names, Unmet } from "./internal/scenarioTypes.ts"
 import * as Simulation from "./Simulation.ts"
 
 /** What is around a bulkhead. Give the parts that you know. */
@@ -118,20 +119,12 @@ const SweepOptions = Struct({
  *   scenario: (limit) => ({ duration: "1 minute", layer: Delivery.layerWith({ bulkhead: { limit } }), workloads })
  * })
  */
-export const sweep = <
-  W extends string,
-  G extends string = never,
-  Own = never,
-  Shared = never,
-  E = never,
-  E2 = never,
-  E3 = never
->(
+export const sweep = <S extends Simulation.Scenario<unknown>, E = never>(
   options: Surroundings & {
     readonly limits: ReadonlyArray<number>
-    readonly scenario: (limit: number) => Simulation.Input<W, G, Own, Shared, E, E2, E3>
+    readonly scenario: (limit: number) => Simulation.Input<S, E>
   }
-): Effect.Effect<Sweep<W, G>, E | E2 | E3> =>
+): Effect.Effect<Sweep<Names<S, "workloads">, Names<S, "gauges">>, E | LayerError<S>, Unmet<S>> =>
   Effect.gen(function*() {
     const { limits, scenario: _, ...surroundings } = yield* check("Sizing.sweep", SweepOptions, options)
     const candidates = yield* Effect.forEach(

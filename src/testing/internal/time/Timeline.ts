@@ -69,7 +69,7 @@ export class Timeline {
       const stretch = (): void => {
         this.guarded(this.onPause)
         pauseAt = performance.now() + STRETCH
-        watch.inside = true
+        watch.enter()
         proceed()
       }
       const proceed = (): void => {
@@ -78,7 +78,7 @@ export class Timeline {
           if ((++this.steps & 255) === 0 && performance.now() > pauseAt) break
           this.guarded(step)
         }
-        watch.inside = false
+        watch.leave()
         if (this.exit === undefined) return void setImmediate(stretch)
         watch.stop()
         Deferred.doneUnsafe(result, (this.verdict ?? this.exit) as Exit.Exit<A, E>)
