@@ -9,6 +9,8 @@ import * as algorithms from "./internal/limit/adaptive.ts"
 export interface Sample {
   /** Monotonic milliseconds, when the call ended or timed out. */
   readonly now: number
+  /** The same moment in milliseconds since 1970, on which separate processes agree. */
+  readonly wallClock: number
   /** Milliseconds that the call ran for. */
   readonly latency: number
   /** Milliseconds more that it held its permit while it waited for a rate limit or another bulkhead inside. */
@@ -47,7 +49,8 @@ export interface Limit extends Options {
 }
 
 /**
- * Finds the limit from latency and timeouts.
+ * Finds the limit from latency and timeouts. Under overload it keeps the dependency busy, at a mean latency a little
+ * above its unloaded latency, and it probes with a lower limit now and then to measure that latency afresh.
  *
  * @example
  * Bulkhead.make({ name: "search", limit: Limit.adaptive({ min: 1, max: 200 }) })

@@ -118,7 +118,8 @@ export class Gate {
     const latency = workTime(permit.frame!, permit.since, now)
     const waited = now - permit.since - latency
     const { weight } = permit.claim
-    const next = this.algorithm({ now, latency, waited, outcome, weight, limit, inFlight: permit.load })
+    const wallClock = permit.clock.currentTimeMillisUnsafe()
+    const next = this.algorithm({ now, wallClock, latency, waited, outcome, weight, limit, inFlight: permit.load })
     if (next !== limit) this.resize(next, permit.clock)
   }
 
