@@ -1,11 +1,8 @@
 import type * as Limit from "../../Limit.ts"
+import { Controller } from "./Controller.ts"
 
-/** Adds one permit for each round of successes, and cuts the limit by a tenth on a timeout. */
-export const adaptive = ({ initial, max, min }: Limit.Bounds): Limit.Algorithm => {
-  let limit = initial
-  return ({ inFlight, outcome }) => {
-    if (outcome === "timedOut") limit = Math.max(min, limit * 0.9)
-    else if (inFlight * 2 >= limit) limit = Math.min(max, limit + 1 / limit)
-    return limit
-  }
+/** The algorithm of `Limit.adaptive`. */
+export const adaptive = (bounds: Limit.Bounds): Limit.Algorithm => {
+  const controller = new Controller(bounds)
+  return (sample) => controller.next(sample)
 }
