@@ -130,7 +130,10 @@ export const make: <S extends Schema.Constraint, A, E, R, R2 = never, Lost = nev
   return {
     offer: queue.offer,
     stats: Effect.sync(() => ({ ...tally })),
-    drain: yield* Work.detach(startTaker(input.bulkhead as Wrap, take, drain))
+    drain: yield* startTaker(input.bulkhead as Wrap, take, drain).pipe(
+      Work.detach,
+      Effect.annotateLogs("compartment", name)
+    )
   }
 })
 

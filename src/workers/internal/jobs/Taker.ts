@@ -33,13 +33,13 @@ const isClosed = (cause: Cause.Cause<unknown>): boolean => {
  * at once, or is put back with no attempt spent.
  */
 class Taker {
-  private readonly bulkhead: Wrap
-  private readonly take: Take
+  readonly bulkhead: Wrap
+  readonly take: Take
   private readonly claims: FiberSet.FiberSet
   /** Opens when a job of this taker ends, which is the usual way for a permit to come free. */
-  private readonly freed = Latch.makeUnsafe()
-  private mustPause = false
-  private stopped = false
+  readonly freed = Latch.makeUnsafe()
+  mustPause = false
+  stopped = false
 
   constructor(bulkhead: Wrap, take: Take, claims: FiberSet.FiberSet) {
     this.bulkhead = bulkhead
@@ -62,20 +62,27 @@ class Taker {
   }
 
   /** Returns when a job has been claimed, or with false when there was no permit. */
-  private startOne(): Effect.Effect<boolean> {
-    return Effect.gen({ self: this }, function*() {
-      const answered = Latch.makeUnsafe()
-      let claimed = false
-      const claim = yield* FiberSet.run(this.claims, this.claim(answered, () => claimed = true))
-      yield* Effect.onInterrupt(answered.await, () => Effect.sync(() => claimed || claim.interruptUnsafe()))
-      return claimed
-    })
+  startOne(): Effect.Effect<boolean> {
+    const answered = Latch.makeUnsafe()
+    let claimed = false
+    return Effect.acquireUseRelease(
+      FiberSet.run(this.claims, Effect.interruptible(this.claim(answered, () => claimed = true))),
+      () => Effect.map(answered.await, () => claimed),
+      (claim) => Effect.sync(() => claimed || claim.interruptUnsafe())
+    )
+  }
+
+  refused(cause: Cause.Cause<unknown>): Effect.Effect<void> {
+    this.stopped = isClosed(cause)
+    if (!Cause.hasDies(cause)) return Effect.void
+    this.stopped = true
+    return Effect.logError("No more jobs are taken: their bulkhead died", cause)
   }
 
   private claim(answered: Latch.Latch, onClaim: () => void): Effect.Effect<void> {
     return Effect.gen({ self: this }, function*() {
       const first = yield* Effect.exit(takeSeat(this.bulkhead))
-      if (first._tag === "Failure") return void (this.stopped ||= isClosed(first.cause))
+      if (first._tag === "Failure") return yield* this.refused(first.cause)
       let spare: Seat | undefined = first.value
       // Nobody moves a test clock for an idle queue, and the stores that follow one answer at once.
       const patience = Effect.withFiber((fiber) => isManual(clockOf(fiber)) ? Effect.void : Effect.sleep(CLAIM_MILLIS))

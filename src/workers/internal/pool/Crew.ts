@@ -88,7 +88,7 @@ export class Crew {
     )
   }
 
-  private mourn(member: Member): Effect.Effect<void> {
+  mourn(member: Member): Effect.Effect<void> {
     return Effect.flatMap(member.dead.await, () => {
       const { fault } = member
       this.roster.live.delete(member)

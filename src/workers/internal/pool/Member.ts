@@ -1,10 +1,13 @@
 import * as Deferred from "effect/Deferred"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import type * as RpcMessage from "effect/rpc/RpcMessage"
 import * as Worker from "effect/workers/Worker"
+import { isWorkerError } from "effect/workers/WorkerError"
+import { runNow } from "../../../internal/gate/runNow.ts"
 import { formatMillis } from "../../../internal/time/clock.ts"
 import { type Death, type Host, hosts } from "./hosts.ts"
 import type { Settings } from "./options.ts"
@@ -14,6 +17,11 @@ import { type Reason, WorkerPoolError } from "./WorkerPoolError.ts"
 type Incoming = RpcMessage.FromServerEncoded | undefined
 
 export type Reply = RpcMessage.ResponseExitEncoded["exit"]
+
+const HINT = "Its entry must call WorkerPool.serve"
+
+const whyNotStarted = ({ detail, outOfMemory }: Death): string =>
+  outOfMemory ? "it ran out of memory" : detail.endsWith("code 0") ? `it exited. ${HINT}` : detail
 
 /**
  * One worker, which runs one task at a time. It speaks Rpc's messages itself because `RpcClient` forgets a request on
@@ -43,7 +51,6 @@ export class Member {
   /** Waits until the worker serves. It fails with what went wrong, once the worker is dead. */
   connect(): Effect.Effect<void, string, Worker.WorkerPlatform> {
     const { killAfter, startTimeout } = this.settings
-    const hint = "Its entry must call WorkerPool.serve"
     return Effect.gen({ self: this }, function*() {
       const port = yield* (yield* Worker.WorkerPlatform).spawn<Incoming, RpcMessage.FromClientEncoded>(0)
       this.port = port
@@ -55,19 +62,11 @@ export class Member {
     }).pipe(
       Effect.provideService(Worker.Spawner, () => this.host.handle),
       Effect.provideService(Worker.CloseTimeout, Duration.millis(killAfter)),
-      Effect.mapError((error) =>
-        "outOfMemory" in error
-          ? error.outOfMemory
-            ? "it ran out of memory"
-            : error.detail.endsWith("code 0")
-            ? `it exited. ${hint}`
-            : error.detail
-          : error.message
-      ),
+      Effect.mapError((error) => isWorkerError(error) ? error.message : whyNotStarted(error)),
       Effect.timeoutOrElse({
         duration: startTimeout,
         orElse: () =>
-          Effect.andThen(this.kill(), Effect.fail(`it was not ready after ${formatMillis(startTimeout)}. ${hint}`))
+          Effect.andThen(this.kill(), Effect.fail(`it was not ready after ${formatMillis(startTimeout)}. ${HINT}`))
       })
     )
   }
@@ -79,7 +78,7 @@ export class Member {
       this.task = request
       this.answer = resume
       this.host.keepAlive(true)
-      const sent = Effect.runSyncExit(this.port!.send(request))
+      const sent = this.send(request)
       if (sent._tag === "Failure") this.settle(Effect.orDie(Effect.failCause(sent.cause)))
     })
   }
@@ -89,7 +88,7 @@ export class Member {
     return Effect.callback((resume) => {
       if (this.task === undefined) return resume(Effect.void)
       this.answer = () => resume(Effect.void)
-      Effect.runSyncExit(this.port!.send({ _tag: "Interrupt", requestId: this.task.id }))
+      this.send({ _tag: "Interrupt", requestId: this.task.id })
     })
   }
 
@@ -112,13 +111,18 @@ export class Member {
     })
   }
 
+  /** In one step with the change to `task`, so that no interruption falls between them. */
+  private send(message: RpcMessage.FromClientEncoded): Exit.Exit<void, unknown> {
+    return runNow(Effect.exit(this.port!.send(message)))
+  }
+
   private lose(): void {
     this.usable = false
     this.host.keepAlive(true)
     this.host.kill()
   }
 
-  private receive(message: Incoming): void {
+  receive(message: Incoming): void {
     if (message?._tag === "Exit" && message.requestId === this.task?.id) this.settle(Effect.succeed(message.exit))
     else if (message?._tag === "Defect") this.settle(Effect.die(message.defect))
   }

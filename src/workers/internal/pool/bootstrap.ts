@@ -28,8 +28,11 @@ try {
 } catch {}
 Promise.resolve(api && import(api.href)).then((tsx) => (tsx?.register(), import(${entry})))`
 
+/** Evaluated code has these as globals, which would make an ES module take itself for CommonJS. */
+const tidy = `for (const name of ["require", "module", "exports", "__filename", "__dirname"]) delete globalThis[name]`
+
 export const bootstrap = (entry: URL, isolation: "process" | "thread"): string => {
   const href = JSON.stringify(entry.href)
   const load = /\.[cm]?tsx?$/.test(entry.pathname) ? importTypeScript(href) : `import(${href})`
-  return `{\n${isolation === "process" ? guard : ""}\n${load}\n}`
+  return `{\n${isolation === "process" ? guard : ""}\n${load}\n${tidy}\n}`
 }

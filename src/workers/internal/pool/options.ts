@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema"
-import { statSync } from "node:fs"
+import { existsSync } from "node:fs"
 import { isAbsolute } from "node:path"
 import { pathToFileURL } from "node:url"
 import * as F from "../../../internal/options/fields.ts"
@@ -12,8 +12,7 @@ const MAX_WORKERS = 1024
 
 const toFile = (input: unknown): URL | undefined => {
   const url = typeof input !== "string" ? input : isAbsolute(input) ? pathToFileURL(input) : URL.parse(input)
-  const isFile = url instanceof URL && url.protocol === "file:" && statSync(url, { throwIfNoEntry: false })?.isFile()
-  return isFile === true ? url as URL : undefined
+  return url instanceof URL && existsSync(url) ? url : undefined
 }
 
 const { limit: _, ...admission } = namedBulkhead.fields

@@ -1,0 +1,264 @@
+import { assert, describe, it } from "@effect/vitest"
+import { Deferred, Effect, Fiber, Layer, Schedule, Schema, type Scope } from "effect"
+import { Bulkhead, type Policy, Work } from "effect-bulkhead"
+import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
+import { Jobs, WorkerPool } from "effect-bulkhead/workers"
+import { PersistedQueue, Redis } from "effect/persistence"
+import { TestClock } from "effect/testing"
+import { readdirSync, writeFileSync } from "node:fs"
+import { describeWithRedis, redisServer } from "../redis.ts"
+import { defectOf, observed, resultOf, start } from "../support.ts"
+import { redisStore } from "./fixtures/store.ts"
+import { Tasks } from "./fixtures/tasks.ts"
+import { eventually, installedProject, node, pidIn, tempDir, until } from "./support.ts"
+
+const fixture = installedProject()
+
+/** A queue of numbers, with a log of each state such as "7 Running #1". */
+const make = <A, E>(
+  bulkhead: Policy.Policy<unknown>,
+  run: (job: number) => Effect.Effect<A, E>,
+  options?: Partial<Pick<Jobs.Options<Schema.Int, A, E, never>, "name" | "maxAttempts" | "retrySchedule" | "drain">>
+) => {
+  const log: Array<string> = []
+  return Jobs.make({
+    name: "reports",
+    schema: Schema.Int,
+    bulkhead,
+    run,
+    onState: (state, job, { attempts }) => Effect.sync(() => log.push(`${job} ${state._tag} #${attempts}`)),
+    ...options
+  }).pipe(Effect.map((jobs) => ({ ...jobs, log })))
+}
+
+const limitOf = (limit: number, name = "reports") => Bulkhead.make({ name, limit })
+
+/** Lets every fiber run, and `millis` pass. */
+const pass = (millis: number) =>
+  Effect.replicateEffect(Effect.andThen(Effect.yieldNow, TestClock.adjust(millis / 20)), 20, { discard: true })
+
+describe("jobs", () => {
+  const test = (
+    name: string,
+    body: () => Effect.gen.Return<void, unknown, PersistedQueue.PersistedQueueFactory | Scope.Scope>
+  ) => it.effect(name, () => Effect.provide(Effect.scoped(Effect.gen(body)), Jobs.layerMemory))
+
+  test("run in order up to the limit, and the rest stay unclaimed", function*() {
+    const go = yield* Deferred.make<void>()
+    const bulkhead = yield* limitOf(2)
+    const jobs = yield* make(bulkhead, () => Deferred.await(go))
+    yield* pass(1000)
+    yield* Effect.forEach([1, 2, 3, 4, 5], (job) => jobs.offer(job))
+    yield* pass(10_000)
+    assert.deepStrictEqual(jobs.log, ["1 Running #1", "2 Running #1"])
+    const queue = yield* PersistedQueue.make({ name: "reports", schema: Schema.Int })
+    assert.deepStrictEqual(yield* queue.take((job, { attempts }) => Effect.succeed([job, attempts])), [3, 1])
+    yield* Deferred.succeed(go, undefined)
+    yield* until(jobs.stats, ({ succeeded }) => succeeded === 4)
+    assert.include(yield* bulkhead.stats, { succeeded: 4, rejected: 0 })
+  })
+
+  test("hold no permit while idle, so a bulkhead of 1 serves its other users and drains at once", function*() {
+    const bulkhead = yield* Bulkhead.make({ name: "db", limit: 1, drain: "1 hour" })
+    yield* make(bulkhead, () => Effect.void)
+    yield* pass(60_000)
+    assert.include(yield* bulkhead.stats, { active: 0, queued: 0, admitted: 1 })
+    assert.strictEqual(yield* resultOf(bulkhead(Effect.void)), "ok")
+    yield* bulkhead.drain
+  })
+
+  for (const state of ["full", "paused", "closed"] as const) {
+    test(`spend no attempt on a ${state} bulkhead, and do not spin`, function*() {
+      const bulkhead = yield* Bulkhead.make({ name: "db", limit: 1, queue: { size: 1, maxWait: "1 second" } })
+      let tries = 0
+      const counted = Object.assign((work: Effect.Effect<unknown>) => (tries++, bulkhead(work)), bulkhead)
+      const jobs = yield* make(counted as never, () => Effect.void, { maxAttempts: 1 })
+      yield* pass(1000)
+      yield* { full: start(bulkhead(Effect.never)), paused: bulkhead.resize(0), closed: bulkhead.drain }[state]
+      yield* jobs.offer(1)
+      yield* pass(5000)
+      assert.deepStrictEqual(jobs.log, [])
+      assert.isAtMost(tries, state === "closed" ? 3 : 22)
+      assert.include(yield* bulkhead.stats, { queued: 0, rejected: 0 })
+      const next = state === "closed" ? yield* make(yield* limitOf(1), () => Effect.void) : jobs
+      yield* bulkhead.resize(2)
+      yield* pass(1000)
+      assert.deepStrictEqual(next.log, ["1 Running #1", "1 Succeeded #1"])
+    })
+  }
+
+  test("spend no attempt when a bulkhead inside refuses them, and slow down", function*() {
+    const inner = yield* limitOf(0, "inner")
+    const jobs = yield* make(yield* limitOf(4), () => inner(Effect.void), { maxAttempts: 1 })
+    yield* Effect.forEach([1, 2, 3], (job) => jobs.offer(job))
+    yield* pass(5000)
+    const { putBack } = yield* jobs.stats
+    assert.isTrue(putBack > 3 && putBack <= 45, `${putBack} tries`)
+    yield* inner.resize(1)
+    yield* pass(1000)
+    assert.include(yield* jobs.stats, { succeeded: 3, failed: 0 })
+  })
+
+  test("wait in the queue of a bulkhead inside", function*() {
+    const inner = yield* Bulkhead.make({ name: "inner", limit: 0, queue: { size: 1, maxWait: "Infinity" } })
+    const jobs = yield* make(yield* limitOf(1), () => inner(Effect.void))
+    yield* jobs.offer(1)
+    yield* pass(1000)
+    assert.include(yield* inner.stats, { queued: 1 })
+  })
+
+  test("fail for good when they would deadlock every time", function*() {
+    const bulkhead = yield* Bulkhead.make({ name: "db", limit: 1, queue: { size: 1, maxWait: "Infinity" } })
+    const jobs = yield* make(bulkhead, () => bulkhead(Effect.void), { maxAttempts: 1 })
+    yield* jobs.offer(1)
+    yield* pass(1000)
+    assert.deepStrictEqual(jobs.log, ["1 Running #1", "1 Failed #1"])
+  })
+
+  test("are retried on their schedule until their attempts are spent, and hold up no other", function*() {
+    yield* observed(({ logs }) =>
+      Effect.gen(function*() {
+        const run = (job: number) => job === 1 ? Effect.die("a bug") : Effect.void
+        const jobs = yield* make(yield* limitOf(1), run, { maxAttempts: 2, retrySchedule: Schedule.spaced("1 minute") })
+        yield* Effect.forEach([1, 2], (job) => jobs.offer(job, { id: `job ${job}` }))
+        yield* pass(59_000)
+        assert.deepStrictEqual(jobs.log, ["1 Running #1", "1 Waiting #1", "2 Running #1", "2 Succeeded #1"])
+        yield* pass(600_000)
+        assert.deepStrictEqual(jobs.log.slice(4), ["1 Running #2", "1 Failed #2"])
+        assert.deepStrictEqual(logs, [
+          `Warn Job "job 1" of "reports" failed on attempt 1 of 2`,
+          `Error Job "job 1" of "reports" failed on attempt 2 of 2`
+        ])
+      })
+    )
+  })
+
+  test("keep their permit until their work really ends", function*() {
+    let resolve!: () => void
+    const promise = new Promise<void>((settle) => resolve = settle)
+    const run = () => Effect.timeoutOption(Work.promise(() => promise), "1 second")
+    const jobs = yield* make(yield* limitOf(1), run)
+    yield* Effect.forEach([1, 2], (job) => jobs.offer(job))
+    yield* pass(10_000)
+    assert.deepStrictEqual(jobs.log, ["1 Running #1", "1 Succeeded #1"])
+    resolve()
+    yield* pass(1000)
+    assert.include(yield* jobs.stats, { succeeded: 2 })
+  })
+
+  test("get the drain time at shutdown, and are then left for others with no attempt spent", function*() {
+    const bulkhead = yield* limitOf(2)
+    const first = yield* make(bulkhead, (seconds) => Effect.sleep(seconds * 1000), { drain: "10 seconds" })
+    yield* Effect.forEach([5, 60, 1], (job) => first.offer(job))
+    yield* pass(1000)
+    const drain = yield* start(first.drain)
+    yield* pass(20_000)
+    yield* Fiber.join(drain)
+    assert.deepStrictEqual(first.log.slice(2), ["5 Succeeded #1", "60 Waiting #1"])
+    const second = yield* make(bulkhead, () => Effect.void)
+    yield* pass(1000)
+    assert.includeMembers(second.log, ["1 Succeeded #1", "60 Succeeded #1"])
+  })
+
+  test("stay within their partition", function*() {
+    const db = yield* Bulkhead.make({ name: "db", limit: 4, partitions: { reports: { max: 1 } } })
+    const jobs = yield* make(db.with({ partition: "reports" }), () => Effect.never)
+    yield* Effect.forEach([1, 2], (job) => jobs.offer(job))
+    yield* pass(1000)
+    assert.include(yield* db.stats, { active: 1, rejected: 0 })
+  })
+
+  test("share a fleet-wide limit between replicas", function*() {
+    yield* Effect.gen(function*() {
+      const replica = Effect.flatMap(
+        FleetBulkhead.make({ name: "reports", limit: 3 }),
+        (fleet) => make(fleet, () => Effect.sleep("10 seconds"), { maxAttempts: 1 })
+      )
+      const replicas = yield* Effect.all([replica, replica])
+      const count = (state: string) => replicas.flatMap(({ log }) => log).filter((line) => line.includes(state)).length
+      yield* Effect.forEach([1, 2, 3, 4, 5], (job) => replicas[0].offer(job))
+      yield* pass(5000)
+      assert.strictEqual(count("Running"), 3)
+      yield* pass(30_000)
+      assert.strictEqual(count("Succeeded #1"), 5)
+    }).pipe(Effect.scoped, Effect.provide(FleetStore.layerMemory))
+  })
+
+  test("succeed even if onState dies", function*() {
+    const bulkhead = yield* limitOf(1)
+    const onState = () => Effect.die("a bug")
+    const jobs = yield* Jobs.make({ name: "reports", schema: Schema.Int, bulkhead, run: Effect.succeed, onState })
+    yield* jobs.offer(1)
+    yield* pass(1000)
+    assert.include(yield* jobs.stats, { succeeded: 1, retried: 0 })
+  })
+
+  test("on a pool: four long reports never delay a receipt", function*() {
+    const dir = yield* tempDir
+    const pool = yield* WorkerPool.make(Tasks, { name: "pool", entry: fixture("entry"), size: 2 })
+    const reports = yield* make(
+      yield* limitOf(2),
+      (n) => pool.run("Wait", { started: `${dir}/${n}`, until: `${dir}/go` })
+    )
+    const receipts = yield* make(yield* limitOf(1, "receipts"), () => Effect.void, { name: "receipts" })
+    yield* Effect.forEach([1, 2, 3, 4], (job) => reports.offer(job))
+    yield* Effect.all([pidIn(`${dir}/1`), pidIn(`${dir}/2`)])
+    // The clock stands still, so the receipt waits for no timer either.
+    yield* receipts.offer(1)
+    yield* until(receipts.stats, ({ succeeded }) => succeeded === 1)
+    assert.deepStrictEqual(reports.log, ["1 Running #1", "2 Running #1"])
+    writeFileSync(`${dir}/go`, "")
+    yield* until(reports.stats, ({ succeeded }) => succeeded === 4)
+  })
+
+  test("name a bad option and what is allowed", function*() {
+    const bulkhead = yield* limitOf(1)
+    const run = () => Effect.void
+    assert.include(yield* defectOf(make(bulkhead, run, { maxAttempts: 0 })), "maxAttempts: expected a whole number")
+    assert.include(yield* defectOf(make({ limit: 2 } as never, run)), "bulkhead: expected a bulkhead")
+    yield* observed(({ logs }) =>
+      Effect.gen(function*() {
+        yield* make(bulkhead.with({ weight: -1 }), run)
+        yield* pass(1000)
+        assert.deepStrictEqual(logs, ["Error No more jobs are taken: their bulkhead died"])
+      })
+    )
+  })
+})
+
+describeWithRedis("jobs in Redis", () => {
+  const store = Layer.unwrap(Effect.map(redisServer, ({ url }) => redisStore(url)))
+  const count = (command: string, key: string) => Redis.Redis.use((redis) => redis.send<number>(command, key))
+
+  it.live("lose none when their process gets SIGKILL", () =>
+    Effect.gen(function*() {
+      const dir = yield* tempDir
+      const { url } = yield* redisServer
+      yield* Effect.gen(function*() {
+        const queue = yield* PersistedQueue.make({ name: "reports", schema: Schema.Int })
+        yield* Effect.forEach([1, 2, 3, 4, 5], (job) => queue.offer(job))
+        const replica = yield* node(fixture("replica"), url, dir)
+        yield* eventually(() => readdirSync(dir).length === 2)
+        assert.strictEqual(yield* count("LLEN", "effectq:reports"), 3)
+        replica.kill("SIGKILL")
+        const jobs = yield* make(yield* limitOf(2), () => Effect.void)
+        yield* until(jobs.stats, ({ succeeded }) => succeeded === 5)
+        assert.sameMembers(
+          jobs.log.filter((line) => line.includes("Succeeded")),
+          ["1 Succeeded #2", "2 Succeeded #2", "3 Succeeded #1", "4 Succeeded #1", "5 Succeeded #1"]
+        )
+      }).pipe(Effect.scoped, Effect.provide(redisStore(url)))
+    }))
+
+  it.live("go back to the store at shutdown, and the idle permit goes back to the bulkhead", () =>
+    Effect.gen(function*() {
+      const bulkhead = yield* limitOf(2)
+      const first = yield* make(bulkhead, () => Effect.never, { drain: 0 })
+      yield* until(bulkhead.stats, ({ active, admitted }) => admitted === 1 && active === 0)
+      yield* Effect.forEach([1, 2, 3], (job) => first.offer(job))
+      yield* until(first.stats, ({ running }) => running === 2)
+      yield* first.drain
+      yield* until(count("LLEN", "effectq:reports"), (length) => length === 3)
+      assert.strictEqual(yield* count("HLEN", "effectq:reports:attempts"), 0)
+    }).pipe(Effect.scoped, Effect.provide(store)))
+})
