@@ -14,6 +14,7 @@ import * as errors from "./internal/errors/CircuitBreakerError.ts"
 import { check } from "./internal/options/check.ts"
 import * as schemas from "./internal/options/policies.ts"
 import { asPolicy } from "./internal/policy.ts"
+import { staged } from "./internal/Staged.ts"
 import { registerCompartment } from "./internal/telemetry/description.ts"
 import { register } from "./internal/telemetry/Registry.ts"
 import { makeReporter } from "./internal/telemetry/Reporter.ts"
@@ -86,7 +87,7 @@ export const make: <const Name extends string>(
     yield* registerCompartment(options.name)
     yield* register(breakerKind, options.name, breaker)
     yield* Effect.addFinalizer(() => Effect.sync(() => breaker.changes.end()))
-    return asPolicy<CircuitBreaker<Name>>((work) => breaker.run(work), {
+    return asPolicy<CircuitBreaker<Name>>((work) => staged(breaker, work), {
       state: Effect.sync(() => statsOf(breaker).state),
       stats: Effect.sync(() => statsOf(breaker)),
       changes: breaker.changes.stream,

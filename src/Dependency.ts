@@ -13,6 +13,7 @@ import { declare, fromCode, fromConfig, withOverrides } from "./internal/depende
 import { protectAll } from "./internal/dependency/protectAll.ts"
 import type * as Types from "./internal/dependency/types.ts"
 import { asPolicy, type Wrap } from "./internal/policy.ts"
+import { enter, type Stage, staged } from "./internal/Staged.ts"
 import type { Policy } from "./Policy.ts"
 import * as Rejection from "./Rejection.ts"
 
@@ -69,12 +70,15 @@ export const Service =
   ): Dependency<Self, Name, O> => {
     const key = Context.Service<unknown, AnyShape>()(`effect-bulkhead/Dependency/${name}`)
     const declared = declare(name, options)
+    const through = (pick: (service: AnyShape) => Wrap) => {
+      const stage: Stage = { enter: (work, fiber) => enter(pick(Context.getUnsafe(fiber.context, key))(work), fiber) }
+      return asPolicy((work) => staged(stage, work))
+    }
     return Object.assign(key, {
       compartment: name,
       options,
-      protect: asPolicy((work) => key.use((service) => service.protect(work))),
-      with: (call: Types.CallOptions<Types.Options>) =>
-        asPolicy((work) => key.use((service) => service.with(call)(work))),
+      protect: through((service) => service.protect),
+      with: (call: Types.CallOptions<Types.Options>) => through((service) => service.with(call)),
       protectAll: (service: object) => key.useSync(({ protect }) => protectAll(service, protect as Wrap)),
       refused: Rejection.from(name),
       drain: key.use((service) => service.drain),

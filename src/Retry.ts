@@ -12,6 +12,7 @@ import * as schemas from "./internal/options/policies.ts"
 import { asPolicy } from "./internal/policy.ts"
 import type * as internal from "./internal/retry/Budget.ts"
 import { Retrier, retryKind } from "./internal/retry/Retrier.ts"
+import { staged } from "./internal/Staged.ts"
 import { register } from "./internal/telemetry/Registry.ts"
 import { makeReporter } from "./internal/telemetry/Reporter.ts"
 import type { Policy } from "./Policy.ts"
@@ -71,10 +72,11 @@ export const make: <E = never, R = never>(options?: Options<E, R>) => Effect.Eff
     const reporter = yield* makeReporter(options.name)
     const retrier = new Retrier(options, reporter)
     yield* register(retryKind, reporter.name, retrier)
-    const [once, repeatable] = [false, true].map((idempotent) =>
-      asPolicy<Policy<E, never, never, R>>((work) => retrier.run(work, idempotent))
+    const [once, repeatable] = [retrier.stage(false), retrier.stage(true)].map((stage) =>
+      asPolicy<Policy<E, never, never, R>>((work) => staged(stage, work))
     )
-    return asPolicy<Retry<E, R>>((work) => retrier.run(work, options.idempotent ?? false), {
+    const usual = options.idempotent === true ? repeatable : once
+    return asPolicy<Retry<E, R>>((work) => usual(work), {
       with: ({ idempotent }) => idempotent ? repeatable : once,
       budget: retrier.budget ?? false
     })

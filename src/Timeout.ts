@@ -9,8 +9,9 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { check } from "./internal/options/check.ts"
 import * as schemas from "./internal/options/policies.ts"
-import { Timed, TimeLimit } from "./internal/permit/TimeLimit.ts"
+import { TimeLimit } from "./internal/permit/TimeLimit.ts"
 import { asPolicy } from "./internal/policy.ts"
+import { staged } from "./internal/Staged.ts"
 import { type Kind, register } from "./internal/telemetry/Registry.ts"
 import { makeReporter } from "./internal/telemetry/Reporter.ts"
 import { counter } from "./internal/telemetry/series.ts"
@@ -48,5 +49,5 @@ export const make: (duration: Duration.Input, options?: Options) => Effect.Effec
     const reporter = yield* makeReporter(options.name)
     const limit = new TimeLimit(options.duration, options.abandon ?? false, reporter)
     yield* register(kind, reporter.name, limit)
-    return asPolicy<Timeout>((work) => new Timed(work, limit))
+    return asPolicy<Timeout>((work) => staged(limit, work))
   })

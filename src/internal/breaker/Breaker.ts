@@ -2,12 +2,14 @@ import type * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as Predicate from "effect/Predicate"
 import { CircuitBreakerError } from "../errors/CircuitBreakerError.ts"
 import { Blameless, failureOf, outcomeOf } from "../errors/outcome.ts"
 import { build } from "../errors/rejection.ts"
 import type * as Options from "../options/policies.ts"
 import { Current, Frame, frameOf, isImpatient, wasCutOff, workTime } from "../permit/Frame.ts"
+import type { AnyEffect, Stage } from "../Staged.ts"
 import { Broadcast } from "../telemetry/Broadcast.ts"
 import type { Reporter } from "../telemetry/Reporter.ts"
 import { type AnyFiber, clockOf, EPSILON, formatMillis, nowOn } from "../time/clock.ts"
@@ -16,8 +18,10 @@ import { OpenTimes } from "./OpenTimes.ts"
 
 type BreakerOptions = typeof Options.namedBreaker.Type
 
+type Watcher = (exit: Exit.Exit<unknown, unknown>) => undefined
+
 /** Runs calls past a `Circuit`, and tells it how each one went. */
-export class Breaker {
+export class Breaker implements Stage {
   readonly circuit: Circuit
   readonly changes: Broadcast<State> = new Broadcast()
   rejected = 0
@@ -27,6 +31,7 @@ export class Breaker {
   private readonly options: BreakerOptions
   private readonly reporter: Reporter
   private readonly openTimes: OpenTimes
+  private watched: { readonly ticket: Ticket; readonly watcher: Watcher } | undefined = undefined
   readonly now = (): number => nowOn(this.clock)
 
   constructor(options: BreakerOptions, reporter: Reporter, maker: AnyFiber) {
@@ -37,39 +42,38 @@ export class Breaker {
     this.circuit = new Circuit(options, this.openTimes.initial, (from, to, manual) => this.changed(from, to, manual))
   }
 
-  run<A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A, E | CircuitBreakerError, R> {
-    return Effect.withFiber((fiber) => {
-      this.clock = clockOf(fiber)
-      if (this.circuit.state === "Closed") return this.attempt(fiber, work, 0)
-      // A probe's slot has to come back, so no interruption may fall between taking it and watching the call.
-      return Effect.uninterruptibleMask((restore) => this.attempt(fiber, restore(work), this.now()))
-    })
+  enter(work: AnyEffect, fiber: AnyFiber): AnyEffect {
+    this.clock = clockOf(fiber)
+    if (this.circuit.state === "Closed" && this.options.slowCall === undefined) return this.attempt(fiber, work, 0)
+    // A probe's slot and a stopwatch have to end, so no interruption may fall between taking them and watching the call.
+    return Effect.uninterruptibleMask((restore) => this.attempt(fiber, restore(work), this.now()))
   }
 
-  private attempt<A, E, R>(
-    fiber: AnyFiber,
-    work: Effect.Effect<A, E, R>,
-    now: number
-  ): Effect.Effect<A, E | CircuitBreakerError, R> {
+  private attempt(fiber: AnyFiber, work: AnyEffect, now: number): AnyEffect {
     const ticket = this.circuit.admit(now)
     if (ticket === undefined) return Effect.fail(this.refuse(fiber, now))
     const { slowCall } = this.options
-    if (slowCall === undefined) return Effect.onExitPrimitive(work, (exit) => this.judge(ticket, fiber, exit, false))
+    if (slowCall === undefined) return Effect.onExitPrimitive(work, this.watcher(ticket))
     // The frame is a stopwatch that stands still while anything inside waits for admission.
     const frame = new Frame(frameOf(fiber), this.clock)
-    const since = this.now()
     return Effect.onExitPrimitive(Effect.provideService(work, Current, frame), (exit) => {
-      const slow = workTime(frame, since, nowOn(frame.clock)) > slowCall.duration + EPSILON
+      const slow = workTime(frame, now, nowOn(frame.clock)) > slowCall.duration + EPSILON
       frame.end()
-      return this.judge(ticket, fiber, exit, slow)
+      return this.judge(ticket, exit, slow)
     })
   }
 
-  private judge(ticket: Ticket, fiber: AnyFiber, exit: Exit.Exit<unknown, unknown>, slow: boolean): undefined {
+  /** All the calls of a closed period have one ticket, and so one watcher. */
+  private watcher(ticket: Ticket): Watcher {
+    if (this.watched?.ticket !== ticket) this.watched = { ticket, watcher: (exit) => this.judge(ticket, exit, false) }
+    return this.watched.watcher
+  }
+
+  private judge(ticket: Ticket, exit: Exit.Exit<unknown, unknown>, slow: boolean): undefined {
     // Should the user's `isFailure` throw, the call counts as failed, and a probe's slot is not lost.
     let failed: boolean | undefined = true
     try {
-      failed = exit._tag === "Success" ? false : this.hasFailed(fiber, exit, slow)
+      failed = exit._tag === "Success" ? false : this.hasFailed(exit, slow)
     } finally {
       if (failed === undefined) this.circuit.ignore(ticket)
       else this.circuit.record(ticket, failed, slow, this.now)
@@ -77,11 +81,11 @@ export class Breaker {
   }
 
   /** Undefined when the call says nothing about the dependency. */
-  private hasFailed(fiber: AnyFiber, exit: Exit.Failure<unknown, unknown>, slow: boolean): boolean | undefined {
+  private hasFailed(exit: Exit.Failure<unknown, unknown>, slow: boolean): boolean | undefined {
     const outcome = outcomeOf(exit)
     if (outcome === "refusedInside") return undefined
     if (outcome === "interrupted") {
-      if (this.options.countDeadline === true && wasCutOff(frameOf(fiber))) return true
+      if (this.options.countDeadline === true && wasCutOff(frameOf(Fiber.getCurrent()!))) return true
       return slow ? false : undefined
     }
     const failure = failureOf(exit.cause)

@@ -1,5 +1,5 @@
-import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Schedule from "effect/Schedule"
 import * as Bulkhead from "../../Bulkhead.ts"
 import * as CircuitBreaker from "../../CircuitBreaker.ts"
@@ -10,9 +10,11 @@ import * as Retry from "../../Retry.ts"
 import * as Timeout from "../../Timeout.ts"
 import type * as schemas from "../options/policies.ts"
 import { boundary, Current, frameOf, isOverdue } from "../permit/Frame.ts"
+import { overdue } from "../permit/TimeLimit.ts"
 import { asPolicy, type Wrap } from "../policy.ts"
+import { enter, type Stage, staged } from "../Staged.ts"
 import { registerCompartment } from "../telemetry/description.ts"
-import type { Options, Shape } from "./types.ts"
+import type { CallOptions, Options, Shape } from "./types.ts"
 
 export type Checked = typeof schemas.dependency.Type
 
@@ -21,6 +23,9 @@ type Test = ((error: unknown) => boolean) | undefined
 const both = (a: Test, b: Test): Test => a && b ? (error) => a(error) && b(error) : a ?? b
 
 const millisOf = (limit: Checked["timeout"]): number => typeof limit === "object" ? limit.duration : limit ?? Infinity
+
+const join = (...policies: ReadonlyArray<Policy.Any | undefined>): Wrap =>
+  Policy.pipeline(...policies.filter((policy) => policy !== undefined))
 
 const makeTimeout = (name: string, limit: NonNullable<Checked["timeout"]>) =>
   Timeout.make(millisOf(limit), { name, abandon: typeof limit === "object" && limit.abandon === true })
@@ -70,29 +75,33 @@ export const assemble: (name: string, options: Checked) => Effect.Effect<Shape<s
     if (fleet !== undefined) yield* Effect.addFinalizer(() => drain)
 
     // The bulkhead and the deadline refuse an overdue call by themselves. Without them the breaker would be blamed.
-    const overdue = bulkhead ?? deadline
-      ? undefined
-      : timeout
-      ? Effect.failSync(() => new Cause.TimeoutError("The caller's deadline has passed"))
-      : Effect.interrupt
+    const tooLate = bulkhead ?? deadline ? undefined : timeout ? overdue : Effect.interrupt
 
-    const pipeline = (entrance: Policy.Any | undefined, idempotent: boolean): Policy.Policy<never> => {
-      const call = { idempotent }
-      const stages = [timeout, fleet, rateLimit, entrance, breaker, hedge?.with(call), retry?.with(call), deadline]
-      const inner = Policy.pipeline(...stages.filter((stage) => stage !== undefined)) as Wrap
-      return asPolicy((work) =>
-        Effect.withFiber((fiber) => {
+    const inner = join(timeout, fleet, rateLimit)
+    const [outerOnce, outerRepeatable] = [false, true].map((idempotent) =>
+      join(breaker, hedge?.with({ idempotent }), retry?.with({ idempotent }), deadline)
+    )
+
+    const pipeline = (entrance: Wrap = identity, idempotent = options.idempotent): Policy.Policy => {
+      const outer = idempotent === true ? outerRepeatable : outerOnce
+      const stage: Stage = {
+        enter: (work, fiber) => {
           const enclosing = frameOf(fiber)
-          if (enclosing === undefined) return inner(work)
-          if (overdue !== undefined && isOverdue(enclosing)) return overdue
-          return Effect.provideService(inner(work), Current, boundary(enclosing))
-        })
-      )
+          if (tooLate !== undefined && isOverdue(enclosing)) return tooLate
+          const wrapped = outer(entrance(inner(work)))
+          return enclosing === undefined
+            ? enter(wrapped, fiber)
+            : Effect.provideService(wrapped, Current, boundary(enclosing))
+        }
+      }
+      return asPolicy((work) => staged(stage, work))
     }
 
-    const withOptions = (
-      { idempotent = options.idempotent ?? false, ...claim }: { idempotent?: boolean | undefined }
-    ) => pipeline(Object.keys(claim).length === 0 ? bulkhead : bulkhead?.with(claim), idempotent)
+    const withOptions = (call: CallOptions<Options>) => {
+      if (!("idempotent" in call)) return pipeline(bulkhead?.with(call))
+      const { idempotent, ...claim } = call
+      return pipeline(Object.keys(claim).length === 0 ? bulkhead : bulkhead?.with(claim), idempotent)
+    }
 
-    return { protect: withOptions({}), with: withOptions, drain, bulkhead, breaker, rateLimit, fleet }
+    return { protect: pipeline(bulkhead), with: withOptions, drain, bulkhead, breaker, rateLimit, fleet }
   })

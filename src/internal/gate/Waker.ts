@@ -1,5 +1,4 @@
 import * as Effect from "effect/Effect"
-import * as MutableList from "effect/MutableList"
 import type { Permit } from "../permit/Permit.ts"
 
 /** Waiters woken in a row before the event loop gets a turn: well under a millisecond of the gate's own work. */
@@ -7,20 +6,27 @@ const STREAK = 256
 
 /** Resumes the callers that have their answer, in a loop: a woken caller can finish and free the next at once. */
 export class Waker {
-  private readonly ready = MutableList.make<Permit>()
+  private first: Permit | undefined = undefined
+  private last: Permit | undefined = undefined
   private busy = false
   private streak = 0
 
   add(permit: Permit): void {
-    if (permit.resume !== undefined) MutableList.append(this.ready, permit)
+    if (permit.resume === undefined) return
+    if (this.last === undefined) this.first = permit
+    else this.last.nextToWake = permit
+    this.last = permit
   }
 
   /** `backlog` says whether more callers wait behind these. */
   run(backlog: boolean): void {
-    if (this.busy || this.ready.length === 0) return
+    if (this.busy || this.first === undefined) return
     this.busy = true
-    while (this.ready.length > 0) {
-      const permit = MutableList.take(this.ready) as Permit
+    while (this.first !== undefined) {
+      const permit: Permit = this.first
+      this.first = permit.nextToWake
+      permit.nextToWake = undefined
+      if (this.first === undefined) this.last = undefined
       if (++this.streak > STREAK) return this.pauseBefore(permit)
       resume(permit)
     }

@@ -1,6 +1,9 @@
+import type { NonEmptyReadonlyArray } from "effect/Array"
+import type * as Cause from "effect/Cause"
 import * as Channel from "effect/Channel"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import * as Pull from "effect/Pull"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { BulkheadError } from "../errors/BulkheadError.ts"
@@ -9,7 +12,8 @@ import { Call, type Restore } from "../permit/Call.ts"
 import { Current } from "../permit/Frame.ts"
 import { type Claim, Permit } from "../permit/Permit.ts"
 import { ScopedFrame } from "../permit/ScopedFrame.ts"
-import { Timed } from "../permit/TimeLimit.ts"
+import { TimeLimit } from "../permit/TimeLimit.ts"
+import { Staged } from "../Staged.ts"
 import { nowOn } from "../time/clock.ts"
 import type { Gate } from "./Gate.ts"
 
@@ -32,10 +36,12 @@ const acquire = <In, A, E, R>(
       if (permit.state === "waiting") permit.resume = resume
       else resume(Effect.void)
     })
-    return Effect.flatMap(Effect.exit(restore(answered)), (exit) => {
-      if (exit._tag === "Success") return proceed(permit, true, input, use, restore)
-      gate.withdraw(permit)
-      return Effect.failCause(exit.cause)
+    return Effect.matchCauseEffect(restore(answered), {
+      onSuccess: () => proceed(permit, true, input, use, restore),
+      onFailure: (cause) => {
+        gate.withdraw(permit)
+        return Effect.failCause(cause)
+      }
     })
   })
 
@@ -55,9 +61,10 @@ const runInFiber = <A, E, R>(
   work: Effect.Effect<A, E, R>,
   restore: Restore
 ): Effect.Effect<A, E, R> => {
-  const timed = work instanceof Timed ? work : undefined
-  const call = new Call<A, E>(permit.caller, permit.enclosing, permit.clock, permit, timed?.limit)
-  return call.run(timed?.work ?? work, permit.since, restore)
+  // A timeout directly inside shares the fiber.
+  const limit = work instanceof Staged && work.stage instanceof TimeLimit ? work.stage : undefined
+  const call = new Call<A, E>(permit.caller, permit.enclosing, permit.clock, permit, limit)
+  return call.run(limit === undefined ? work : (work as unknown as Staged).work as typeof work, permit.since, restore)
 }
 
 export const withPermit = <A, E, R>(
@@ -86,21 +93,24 @@ export const streamWithPermit = <A, E, R>(
   gate: Gate,
   claim: Claim,
   stream: Stream.Stream<A, E, R>
-): Stream.Stream<A, E | BulkheadError, R> => {
-  const inside = (frame: ScopedFrame): Stream.Stream<A, E, R> =>
-    Stream.fromChannel(
-      Channel.fromTransform((_, scope) =>
-        Effect.map(Channel.toPullScoped(stream.channel, scope), (pull) =>
-          Effect.withFiber((fiber) => {
-            frame.fiber = fiber
-            return frame.interrupted ? Effect.interrupt : pull
-          }))
+): Stream.Stream<A, E | BulkheadError, R> =>
+  Stream.fromChannel(Channel.fromTransform((_, outer) =>
+    Effect.sync(() => {
+      // This scope closes as soon as the stream ends or fails, even while its consumer goes on.
+      const scope = Scope.forkUnsafe(outer)
+      const close = (cause: Cause.Cause<unknown>) => Scope.close(scope, Pull.doneExitFromCause(cause))
+      const begin = (frame: ScopedFrame) =>
+        frame.inside(
+          Effect.flatMap(Channel.toPullScoped(stream.channel, scope), (next) => {
+            pull = frame.inside(next, close)
+            return next
+          }),
+          close
+        )
+      let pull: Pull.Pull<NonEmptyReadonlyArray<A>, E | BulkheadError, void, R> = Effect.flatMap(
+        Effect.onError(acquire(gate, claim, scope, bindToScope), close),
+        begin
       )
-    ).pipe(Stream.provideService(Current, frame)) as Stream.Stream<A, E, R>
-  // The bracket's scope closes as soon as the stream ends or fails, even while its consumer goes on.
-  return Stream.fromChannel(
-    Channel.fromTransformBracket((_, __, scope) =>
-      Channel.toPullScoped(Stream.unwrap(Effect.map(acquire(gate, claim, scope, bindToScope), inside)).channel, scope)
-    )
-  )
-}
+      return Effect.suspend(() => pull)
+    })
+  ))

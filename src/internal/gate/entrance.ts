@@ -1,6 +1,6 @@
-import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
+import type * as Types from "effect/Types"
 import type { Entrance } from "../../Bulkhead.ts"
 import type { Claim } from "../permit/Permit.ts"
 import { asPolicy } from "../policy.ts"
@@ -8,10 +8,16 @@ import { scopedPermit, streamWithPermit, withPermit } from "./enter.ts"
 import type { Gate } from "./Gate.ts"
 
 /** A gate as a policy. A claim that was found invalid makes every call a defect. */
-export const entrance = <Name extends string>(gate: Gate, claim: Claim | Cause.IllegalArgumentError): Entrance<Name> =>
-  Cause.isIllegalArgumentError(claim)
-    ? asPolicy<Entrance<Name>>(() => Effect.die(claim), { scoped: Effect.die(claim), stream: () => Stream.die(claim) })
-    : asPolicy<Entrance>((work) => withPermit(gate, claim, work), {
-      scoped: Effect.suspend(() => scopedPermit(gate, claim)),
-      stream: (stream) => streamWithPermit(gate, claim, stream)
-    }) as Entrance<Name>
+export const entrance = <Name extends string>(gate: Gate, claim: Claim | Error): Entrance<Name> => {
+  if (claim instanceof Error) {
+    const scoped = Effect.die(claim)
+    return asPolicy<Entrance<Name>>(() => scoped, { scoped, stream: () => Stream.die(claim) })
+  }
+  // `with` makes one for each call, so the members are assigned, which is several times faster than copying them.
+  const self = asPolicy<Entrance & Types.Mutable<Pick<Entrance, "scoped" | "stream">>>((work) =>
+    withPermit(gate, claim, work)
+  )
+  self.scoped = Effect.suspend(() => scopedPermit(gate, claim))
+  self.stream = (stream) => streamWithPermit(gate, claim, stream)
+  return self as Entrance<Name>
+}

@@ -1,4 +1,4 @@
-import { reasonTags } from "../errors/BulkheadError.ts"
+import { type Reason, reasonTags } from "../errors/BulkheadError.ts"
 import type { Outcome } from "../errors/outcome.ts"
 import type { Partition } from "../sharing/Partitions.ts"
 import { Shared } from "../sharing/Shared.ts"
@@ -6,6 +6,8 @@ import type { Kind } from "../telemetry/Registry.ts"
 import { counter, gauge, histogram, type Series } from "../telemetry/series.ts"
 import type { BulkheadStats, Part } from "../telemetry/snapshot.ts"
 import type { Gate } from "./Gate.ts"
+
+type Scope = "process" | "fleet"
 
 const partitionsOf = (gate: Gate): ReadonlyArray<Partition> =>
   gate.admission instanceof Shared ? gate.admission.partitions.all.filter(({ name }) => name !== undefined) : []
@@ -45,7 +47,14 @@ const partitionSeries = (name: string): Array<Series<Gate>> =>
     )
   )
 
-const seriesOf = (gate: Gate): Array<Series<Gate>> => [
+/** Series that could only ever be zero are left out, as each one costs every scrape. */
+const cannotRefuseFor = (gate: Gate, scope: Scope): ReadonlyArray<Reason["_tag"]> => [
+  ...scope === "fleet" ? ["TooHeavy", "Displaced"] as const : ["StoreDown", "Recovering"] as const,
+  ...partitionsOf(gate).length === 0 ? ["PartitionFull"] as const : [],
+  ...gate.admission instanceof Shared ? [] : ["KeyFull"] as const
+]
+
+const seriesOf = (gate: Gate, scope: Scope): Array<Series<Gate>> => [
   gauge("bulkhead.limit", "Permits in all", (gate) => gate.capacity.limit),
   gauge("bulkhead.active", "Permits held, abandoned work included", (gate) => gate.capacity.held),
   gauge("bulkhead.abandoned", "Permits held by interrupted work that has not ended", (gate) => gate.abandoned.permits),
@@ -60,17 +69,19 @@ const seriesOf = (gate: Gate): Array<Series<Gate>> => [
   ...(Object.keys(gate.tally.outcomes) as Array<Outcome>).map((outcome) =>
     counter("bulkhead.calls", "Started calls by outcome", (gate: Gate) => gate.tally.outcomes[outcome], { outcome })
   ),
-  ...reasonTags.map((reason) =>
+  ...reasonTags.filter((reason) => !cannotRefuseFor(gate, scope).includes(reason)).map((reason) =>
     counter("bulkhead.rejections", "Calls never started", (gate: Gate) => gate.tally.rejections[reason], { reason })
   ),
   ...partitionsOf(gate).flatMap(({ name }) => partitionSeries(name!))
 ]
 
 /** `more` adds to, or replaces parts of, what the status says of the gate. */
-export const gateKind = (scope: "process" | "fleet", more?: (gate: Gate) => Part): Kind<Gate> => ({
+export const gateKind = (scope: Scope, more?: (gate: Gate) => Part): Kind<Gate> => ({
   id: `${scope} bulkhead`,
   unique: scope === "process",
   series: (gate) =>
-    seriesOf(gate).map((series) => (gates, attributes, context) => series(gates, { ...attributes, scope }, context)),
+    seriesOf(gate, scope).map((series) => (gates, attributes, context) =>
+      series(gates, { ...attributes, scope }, context)
+    ),
   status: (gate) => ({ scope, bulkhead: statsOf(gate), problems: problemsOf(gate), ...more?.(gate) })
 })

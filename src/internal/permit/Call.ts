@@ -36,7 +36,7 @@ export class Call<A = unknown, E = unknown> extends Frame {
     super(enclosing, clock, permit)
     this.caller = caller
     this.limit = limit
-    this.context = Context.add(caller.context, Current, this)
+    this.context = Context.addUnsafe(caller.context, Current.key, this)
   }
 
   /** Starts the work at once. Call it from the caller's fiber, whose AsyncLocalStorage the work inherits. */

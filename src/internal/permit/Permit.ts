@@ -39,6 +39,7 @@ export class Permit {
   /** The end of the longest wait, and later of the time to count as stuck. */
   timer: Timer<Permit> | undefined = undefined
   resume: ((effect: Effect.Effect<void>) => void) | undefined = undefined
+  nextToWake: Permit | undefined = undefined
   line: Line | undefined = undefined
   /** Belongs to the gate's `Admission`. */
   seat: unknown = undefined

@@ -1,16 +1,38 @@
-import { type AnyFiber } from "../time/clock.ts"
-import { Frame, frameOf, isInside } from "./Frame.ts"
+import type * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type { AnyFiber } from "../time/clock.ts"
+import { Current, Frame, frameOf, isInside } from "./Frame.ts"
 import type { Permit } from "./Permit.ts"
 
 /** A permit that lasts for a Scope. Its work runs in the user's own fiber. */
 export class ScopedFrame extends Frame {
   /** The fiber that took the permit or, for a Stream, the last one to pull. */
-  fiber: AnyFiber
-  interrupted = false
+  private fiber: AnyFiber
+  private interrupted = false
 
   constructor(permit: Permit) {
     super(permit.enclosing, permit.clock, permit)
     this.fiber = permit.caller
+  }
+
+  /** Runs one of a Stream's pulls in this frame, in as few steps as can be, since each chunk pays for them. */
+  inside<A, E, R>(
+    pull: Effect.Effect<A, E, R>,
+    onEnd: (cause: Cause.Cause<E>) => Effect.Effect<void>
+  ): Effect.Effect<A, E, R> {
+    let outside: Context.Context<never> | undefined
+    const entered = Effect.withFiber((fiber) => {
+      this.fiber = fiber
+      outside = fiber.context
+      fiber.setContext(Context.addUnsafe(outside, Current.key, this))
+      return this.interrupted ? Effect.interrupt : pull
+    })
+    return Effect.onExitPrimitive(entered, (exit) => {
+      if (outside !== undefined) this.fiber.setContext(outside)
+      outside = undefined
+      return exit._tag === "Success" ? undefined : onEnd(exit.cause)
+    })
   }
 
   override interrupt(): void {

@@ -11,7 +11,8 @@ import { Gate } from "../gate/Gate.ts"
 import type * as Options from "../options/policies.ts"
 import { beginWait, endWait, frameOf, isImpatient, isOverdue, timeLeft } from "../permit/Frame.ts"
 import { PLAIN } from "../permit/Permit.ts"
-import { Timed, TimeLimit } from "../permit/TimeLimit.ts"
+import { TimeLimit } from "../permit/TimeLimit.ts"
+import { staged } from "../Staged.ts"
 import { annotate, Reporter } from "../telemetry/Reporter.ts"
 import { type AnyFiber, clockOf, EPSILON, nowOn } from "../time/clock.ts"
 
@@ -44,7 +45,10 @@ export class Pacer {
     this.reporter = reporter
     this.turnstile = new Gate({ limit: 1, queue }, new Reporter(name), (gate) => new Fifo(gate))
     const request = { key: `effect-bulkhead:v1:rate:{${encodeURIComponent(name)}}`, algorithm, limit, window }
-    this.consume = new Timed(Effect.suspend(() => limiter.consume(request)), new TimeLimit(STORE_TIMEOUT, true))
+    this.consume = staged(
+      new TimeLimit(STORE_TIMEOUT, true),
+      Effect.suspend(() => limiter.consume(request))
+    ) as Pacer["consume"]
   }
 
   readonly takeTurn: Effect.Effect<void, RateLimitError> = Effect.withFiber((fiber) => {

@@ -10,6 +10,7 @@ import { isRejection } from "../errors/rejection.ts"
 import { parseMillis } from "../options/parse.ts"
 import type * as Options from "../options/policies.ts"
 import { frameOf, timeLeft } from "../permit/Frame.ts"
+import { enter, type Stage } from "../Staged.ts"
 import type { Kind } from "../telemetry/Registry.ts"
 import { annotate, type Reporter } from "../telemetry/Reporter.ts"
 import { counter } from "../telemetry/series.ts"
@@ -54,14 +55,16 @@ export class Retrier {
   }
 
   /** A call that succeeds pays for one count and one handler. The Schedule starts at the first failure. */
-  run<A, E, R>(work: Effect.Effect<A, E, R>, idempotent: boolean): Effect.Effect<A, E, R> {
-    return Effect.withFiber((fiber) => {
-      if (this.countsCalls) this.budget!.recordCall(nowOn(clockOf(fiber)))
-      return Effect.catchCause(work, (cause) =>
-        this.retryable(fiber, cause, idempotent) === undefined
-          ? Effect.failCause(cause)
-          : Effect.gen(() => this.again(fiber, work, cause, idempotent)))
-    })
+  stage(idempotent: boolean): Stage {
+    return {
+      enter: (work, fiber) => {
+        if (this.countsCalls) this.budget!.recordCall(nowOn(clockOf(fiber)))
+        return Effect.catchCause(enter(work, fiber), (cause) =>
+          this.retryable(fiber, cause, idempotent) === undefined
+            ? Effect.failCause(cause)
+            : Effect.gen(() => this.again(fiber, work, cause, idempotent)))
+      }
+    }
   }
 
   private retryable<E>(fiber: AnyFiber, cause: Cause.Cause<E>, idempotent: boolean): Cause.Fail<E> | undefined {
