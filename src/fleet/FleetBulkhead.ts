@@ -65,7 +65,7 @@ export interface Stats extends Bulkhead.Stats {
 /** What a fleet bulkhead can raise. With a `localLimit`, no lease is ever lost. */
 export type Errors<Name extends string, Down extends WhenStoreDown = "reject"> =
   | Bulkhead.BulkheadError<Name>
-  | (Down extends "reject" ? LeaseLostError<Name> : never)
+  | ("reject" extends Down ? LeaseLostError<Name> : never)
 
 /** A policy that admits work up to a limit on the whole fleet. */
 export interface FleetBulkhead<Name extends string = string, Down extends WhenStoreDown = "reject">

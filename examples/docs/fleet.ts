@@ -1,0 +1,33 @@
+import { NodeRedis } from "@effect/platform-node"
+import { Config, Console, Effect, Layer, Option } from "effect"
+import { Dependency, Work } from "effect-bulkhead"
+import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
+
+const provider = { charge: (cents: number, _: { signal: AbortSignal }) => Promise.resolve(`charged ${cents}`) }
+const ledger = { write: (entry: string, token: number) => Console.log(`${entry}, with token ${token}`) }
+
+// #region dependency
+class Payments extends Dependency.Service<Payments>()("payments", {
+  timeout: "5 seconds",
+  fleet: FleetBulkhead.make({ name: "payments", limit: 20, queue: { size: 50, maxWait: "1 second" } })
+}) {}
+
+const Store = FleetStore.layerRedis.pipe(Layer.provide(NodeRedis.layerConfig({ url: Config.String("REDIS_URL") })))
+const PaymentsLive = Payments.layer.pipe(Layer.provide(Store))
+
+const charge = Work.tryPromise((signal) => provider.charge(499, { signal })).pipe(Payments.protect)
+// #endregion
+
+// #region token
+const settle = Effect.gen(function*() {
+  const oneAtATime = yield* FleetBulkhead.make({ name: "settlement", limit: 1 })
+  yield* oneAtATime(Effect.gen(function*() {
+    const token = Option.getOrThrow(yield* FleetBulkhead.fencingToken)
+    // The ledger refuses a write whose token is lower than one it has seen.
+    yield* ledger.write("settled", token)
+  }))
+})
+// #endregion
+
+await Effect.runPromise(charge.pipe(Effect.tap(Console.log), Effect.provide(PaymentsLive)))
+await Effect.runPromise(settle.pipe(Effect.scoped, Effect.provide(FleetStore.layerMemory)))

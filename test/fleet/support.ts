@@ -1,0 +1,107 @@
+import * as NodeRedis from "@effect/platform-node/NodeRedis"
+import { Clock, Context, Effect, Latch, Layer, Option, type Scope } from "effect"
+import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
+import { Redis } from "effect/persistence"
+import { TestClock } from "effect/testing"
+import type { Report, Store } from "../../src/fleet/internal/protocol.ts"
+import { redisServer } from "../redis.ts"
+
+/** Lets time pass on whichever clock the test has. */
+export const pass = (millis: number) =>
+  Clock.clockWith((clock) => "adjust" in clock ? TestClock.adjust(millis) : Effect.sleep(millis))
+
+/** Lets time pass until the condition holds. It is a defect if 30 seconds are not enough. */
+export const until = Effect.fnUntraced(
+  function*<E = never, R = never>(condition: Effect.Effect<boolean, E, R> | (() => boolean)) {
+    const holds = Effect.isEffect(condition) ? condition : Effect.sync(condition)
+    for (let step = 0; !(yield* holds); step++) {
+      if (step === 3000) return yield* Effect.die(new Error("The condition never held"))
+      yield* pass(10)
+    }
+  }
+)
+
+export const becomes = <A, E, R>(read: Effect.Effect<A, E, R>, expected: NoInfer<A>) =>
+  until(Effect.map(read, (value) => value === expected))
+
+export const statBecomes = <A>(
+  bulkhead: { readonly stats: Effect.Effect<FleetBulkhead.Stats> },
+  read: (stats: FleetBulkhead.Stats) => A,
+  expected: NoInfer<A>
+) => becomes(Effect.map(bulkhead.stats, read), expected)
+
+export interface Backend {
+  readonly store: Store
+  /** Loses everything that the store knows. */
+  readonly wipe: Effect.Effect<unknown>
+}
+
+export const memoryBackend: Effect.Effect<Backend> = Effect.gen(function*() {
+  const fresh = Effect.provide(FleetStore.FleetStore, Layer.fresh(FleetStore.layerMemory))
+  let store = yield* fresh
+  return {
+    store: { exchange: (report) => store.exchange(report), listen: (...args) => store.listen(...args) },
+    wipe: Effect.map(fresh, (empty) => store = empty)
+  }
+})
+
+/** A server of its own, and a client of it. */
+export const redisBackend = Effect.gen(function*() {
+  const server = yield* redisServer
+  const services = yield* Layer.build(Layer.provideMerge(FleetStore.layerRedis, NodeRedis.layer({ url: server.url })))
+  const redis = Context.get(services, Redis.Redis)
+  return {
+    server,
+    redis,
+    store: Context.get(services, FleetStore.FleetStore),
+    wipe: Effect.orDie(redis.send("FLUSHALL"))
+  }
+})
+
+/** One member's way to the store, which a test can break. */
+export class Wire {
+  /** A cut wire fails at once. A silent one delivers nothing and never answers. */
+  state: "up" | "cut" | "silent" = "up"
+  /** While it is closed, reports arrive and their answers wait. */
+  readonly answers = Latch.makeUnsafe(true)
+  readonly delivered: Array<Report> = []
+
+  to(store: Store): Store {
+    return {
+      ...store,
+      exchange: (report) =>
+        this.state === "cut" ? Effect.fail("the wire is cut") : this.state === "silent" ? Effect.never : Effect.tap(
+          store.exchange(report),
+          () => Effect.andThen(Effect.sync(() => this.delivered.push(report)), this.answers.await)
+        )
+    }
+  }
+}
+
+export interface Member extends FleetBulkhead.FleetBulkhead<string, FleetBulkhead.WhenStoreDown> {
+  readonly wire: Wire
+}
+
+/** A fleet bulkhead that stands for one process. */
+export const join = (
+  store: Store,
+  options: Partial<FleetBulkhead.Options> = {}
+): Effect.Effect<Member, never, Scope.Scope> =>
+  Effect.gen(function*() {
+    const wire = new Wire()
+    const bulkhead = yield* FleetBulkhead.make({ name: "api", limit: 1, drain: 0, ...options }).pipe(
+      Effect.provideService(FleetStore.FleetStore, wire.to(store))
+    )
+    // Closing waits for the store's answer, and nobody moves a test clock by then.
+    yield* Effect.addFinalizer(() =>
+      Effect.sync(() => {
+        wire.state = "up"
+        wire.answers.openUnsafe()
+      })
+    )
+    return Object.assign(bulkhead, { wire })
+  })
+
+export const queue = { size: 100, maxWait: "Infinity" } as const
+
+export const token = Effect.map(FleetBulkhead.fencingToken, Option.getOrThrow)
