@@ -6,12 +6,15 @@
 import * as Data from "effect/Data"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Random from "effect/Random"
 import * as Schema from "effect/Schema"
 import { check } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
 import { asPolicy, type Wrap } from "../internal/policy.ts"
+import type { AnyFiber } from "../internal/time/clock.ts"
 import type { Policy } from "../Policy.ts"
 import * as O from "./internal/options.ts"
+import { CurrentWorld } from "./internal/World.ts"
 import type * as Latency from "./Latency.ts"
 
 /** An injected failure. */
@@ -31,7 +34,7 @@ export interface Faults {
 export interface Options<E = ChaosError> extends Faults {
   /** Default: `false`. */
   readonly enabled?: boolean | undefined
-  /** Default: 1. */
+  /** Default: 1. A simulation uses its own seed instead. */
   readonly seed?: number | string | undefined
   /** Makes the error to inject, so that it can be one that your code handles. Default: a `ChaosError`. */
   readonly error?: (() => E) | undefined
@@ -88,11 +91,14 @@ const Options = Struct({
 export const make = <E = ChaosError>(options: Options<E> = {}): Effect.Effect<Chaos<NoInfer<E>>> =>
   Effect.map(check("chaos", Options, options), (settings) => {
     const { error = () => new ChaosError({ message: "A failure injected by Chaos" }), seed = 1 } = settings
-    const random = O.drawsFor(seed, "chaos")
+    const ownRandom = O.randomFor(seed, "chaos")
     const stats = { calls: 0, delayed: 0, failed: 0, hung: 0 }
     let faults: typeof Faults.Type = settings
     let enabled = settings.enabled === true
-    const inject: Wrap = (work) => {
+    const inject = (work: Parameters<Wrap>[0], fiber: AnyFiber): ReturnType<Wrap> => {
+      // On its own seed, every simulated instance would have the same faults at the same calls.
+      const source = fiber.getRef(CurrentWorld) === undefined ? ownRandom : fiber.getRef(Random.Random)
+      const random = (): number => source.nextDoubleUnsafe()
       const { failure, hang, latency } = faults
       stats.calls++
       const fate = random()
@@ -108,7 +114,7 @@ export const make = <E = ChaosError>(options: Options<E> = {}): Effect.Effect<Ch
       stats.delayed++
       return Effect.delay(work, latency.duration.sample(random))
     }
-    return asPolicy<Chaos<E>>((work) => Effect.suspend(() => enabled ? inject(work) : work), {
+    return asPolicy<Chaos<E>>((work) => Effect.withFiber((fiber) => enabled ? inject(work, fiber) : work), {
       enable: Effect.sync(() => void (enabled = true)),
       disable: Effect.sync(() => void (enabled = false)),
       set: (next) => Effect.map(check("chaos", Faults, next), (checked) => void (faults = checked)),

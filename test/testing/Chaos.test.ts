@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { Chaos } from "effect-bulkhead/testing"
+import { Arrivals, Chaos, Simulation } from "effect-bulkhead/testing"
 import { TestClock } from "effect/testing"
 import { expectTypeOf } from "vitest"
 import { defectOf, resultOf, start, startMany, stateOf } from "../support.ts"
@@ -35,6 +35,15 @@ it.effect("each fault comes at its rate, and a seed decides where", () =>
     assert.closeTo(first.filter((state) => state === "pending").length, 200, 40)
     assert.deepStrictEqual(yield* outcomes(1), first)
     assert.notDeepEqual(yield* outcomes(2), first)
+  }))
+
+it.effect("in a simulation, the simulation's seed decides", () =>
+  Effect.gen(function*() {
+    const chaos = yield* Chaos.make({ enabled: true, failure: { rate: 0.5 } })
+    const workloads = { w: { arrivals: Arrivals.steady(100), run: chaos(Effect.void) } }
+    const run = (seed: number) => Simulation.run({ duration: "5 seconds", seed, workloads })
+    assert.deepStrictEqual(yield* run(1), yield* run(1))
+    assert.notDeepEqual(yield* run(1), yield* run(2))
   }))
 
 it.effect("it can inject the caller's own error", () =>

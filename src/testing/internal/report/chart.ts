@@ -6,7 +6,7 @@ import { figure, printable } from "./text.ts"
 export type Runs = ReadonlyArray<readonly [name: string, slices: ReadonlyArray<Period>]>
 
 /** Okabe and Ito's colours, which people with colour blindness can tell apart. */
-const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+const COLOURS = ["#56b4e9", "#e69f00", "#009e73", "#000000", "#d55e00", "#cc79a7", "#0072b2"]
 const DASHES = ["solid", "dashed", "dotted"] as const
 
 const WIDTH = 960
@@ -17,6 +17,8 @@ const BENEATH = 34
 const LEFT = 62
 /** The longest that a name is drawn, in pixels. */
 const NAME_WIDTH = 160
+/** A legend entry's sample of its line, with the gaps around it. */
+const LEGEND_KEY = 52
 
 /** ECharts reads `{style|text}` in a label as markup. */
 const label = (text: string): string => printable(text).replaceAll("|", "|\u200b").replaceAll("{", "{\u200b")
@@ -26,10 +28,15 @@ export const drawChart = (echarts: typeof ECharts, runs: Runs, { read, title }: 
   const values = runs.map(([, slices]) => slices.map(read))
   const lines = [...new Set(values.flatMap(([first]) => Object.keys(first)))]
   if (lines.length === 0) return undefined
-  const highest = values.flat().flatMap(Object.values).filter(Number.isFinite).reduce((a, b) => Math.max(a, b), 0)
-  const lowest = values.flat().flatMap(Object.values).filter(Number.isFinite).reduce((a, b) => Math.min(a, b), 0)
+  const finite = values.flat().flatMap((slice) => Object.values(slice)).filter(Number.isFinite)
+  const highest = finite.reduce((a, b) => Math.max(a, b), 0)
+  const lowest = finite.reduce((a, b) => Math.min(a, b), 0)
   const columns = Math.min(runs.length, 2)
-  const header = 42 + 24 * Math.ceil(lines.length / 4)
+  const legendWidth = lines.reduce((sum, name) => sum + LEGEND_KEY + Math.min(NAME_WIDTH, name.length * 8), 0)
+  const header = 34 + 32 * Math.ceil(legendWidth / (WIDTH - LEGEND_KEY - NAME_WIDTH))
+  const end = Math.max(...runs.map(([, slices]) => slices.at(-1)!.to))
+  const [unit, suffix] = end > 18_000_000 ? [3_600_000, "h"] : end > 300_000 ? [60_000, "min"] : [1000, "s"]
+  const sparse = lines.length <= 4 && runs.every(([, slices]) => slices.length <= 120)
   const cell = ABOVE + PLOT_HEIGHT + BENEATH
   const grid = runs.map((_, index) => ({
     left: LEFT + index % columns * WIDTH / columns,
@@ -43,7 +50,8 @@ export const drawChart = (echarts: typeof ECharts, runs: Runs, { read, title }: 
   chart.setOption({
     animation: false,
     backgroundColor: "#ffffff",
-    textStyle: { fontFamily: "sans-serif" },
+    // Without a DOM, ECharts measures text as if it were Arial.
+    textStyle: { fontFamily: "Arial, Helvetica, Liberation Sans, sans-serif" },
     title: [
       { text: title, left: 8, top: 6, textStyle: { fontSize: 16 } },
       ...runs.map(([name], index) => ({
@@ -64,9 +72,9 @@ export const drawChart = (echarts: typeof ECharts, runs: Runs, { read, title }: 
     grid,
     xAxis: runs.map(([, slices], gridIndex) => ({
       gridIndex,
-      max: slices.at(-1)!.to / 1000,
+      max: slices.at(-1)!.to / unit,
       splitLine: { show: false },
-      axisLabel: { formatter: (value: number) => `${figure(value, 3)} s`, hideOverlap: true }
+      axisLabel: { formatter: (value: number) => `${figure(value, 3)} ${suffix}`, hideOverlap: true }
     })),
     yAxis: runs.map((_, gridIndex) => ({ gridIndex, min: -roundUp(-lowest), max: roundUp(highest) || 1 })),
     series: runs.flatMap(([, slices], run) =>
@@ -79,10 +87,14 @@ export const drawChart = (echarts: typeof ECharts, runs: Runs, { read, title }: 
           xAxisIndex: run,
           yAxisIndex: run,
           color: COLOURS[line % COLOURS.length],
-          lineStyle: { width: 2, type: DASHES[line % DASHES.length] },
+          lineStyle: {
+            // Where there is room, each is thinner than the one beneath it, so that lines which coincide all show.
+            width: sparse ? 1.5 * (lines.length - line) : 1.5,
+            type: DASHES[Math.floor(line / COLOURS.length) % DASHES.length]
+          },
           symbol: "circle",
           data: slices.map(({ from, to }, index) => ({
-            value: [(from + to) / 2000, drawn(index) ? values[run][index][name] : null],
+            value: [(from + to) / 2 / unit, drawn(index) ? values[run][index][name] : null],
             // A point with no neighbour has no line to show it.
             symbol: drawn(index - 1) || drawn(index + 1) ? "none" : "circle"
           }))

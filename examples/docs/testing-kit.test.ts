@@ -1,0 +1,34 @@
+import { assert, it } from "@effect/vitest"
+import { Effect, Fiber } from "effect"
+import { Bulkhead, CircuitBreaker } from "effect-bulkhead"
+import { Chaos, FakeDependency } from "effect-bulkhead/testing"
+
+// #region by-hand
+it.effect("a call that ignores cancellation keeps its permit", () =>
+  Effect.gen(function*() {
+    const bulkhead = yield* Bulkhead.make({ name: "db", limit: 1 })
+    const db = yield* FakeDependency.make({ ignoresCancellation: true })
+
+    const caller = yield* Effect.forkChild(bulkhead(db.call), { startImmediately: true })
+    yield* Fiber.interrupt(caller)
+    assert.strictEqual((yield* Effect.flip(bulkhead(db.call)))._tag, "BulkheadError")
+
+    yield* db.finish
+    assert.strictEqual((yield* bulkhead.stats).active, 0)
+    assert.strictEqual(yield* db.peak, 1)
+  }))
+// #endregion
+
+it.effect("injected failures open the breaker", () =>
+  Effect.gen(function*() {
+    const breaker = yield* CircuitBreaker.make({ name: "db" })
+    const query = Effect.succeed("row")
+    // #region chaos
+    const chaos = yield* Chaos.make({ failure: { rate: 0.9 }, seed: 7 })
+    const call = query.pipe(chaos, breaker)
+
+    yield* chaos.enable
+    yield* Effect.replicateEffect(Effect.ignore(call), 50)
+    assert.strictEqual(yield* breaker.state, "Open")
+    // #endregion
+  }))
