@@ -128,10 +128,11 @@ export const make: <const Name extends string, const Partition extends string = 
     const options = yield* check("bulkhead", schemas.namedBulkhead, input)
     const { name } = options
     const reporter = yield* makeReporter(name)
+    const reserved = Object.values(options.partitions ?? {}).reduce((sum, { reserved = 0 }) => sum + reserved, 0)
     const start = (limit: typeof options.limit) =>
       typeof limit === "number"
         ? { initial: limit, algorithm: undefined }
-        : startLimit({ ...limit, algorithm: limit.algorithm ?? Limit.adaptive(limit).algorithm }, reporter)
+        : startLimit({ ...limit, algorithm: limit.algorithm ?? Limit.adaptive(limit).algorithm }, reserved, reporter)
     const { algorithm, initial } = start(options.limit)
     const shares = options.partitions !== undefined || options.perKey !== undefined
     const gate = new Gate(

@@ -20,6 +20,8 @@ export interface Sample {
   readonly weight: number
   /** Permits held when the call started, its own included. */
   readonly inFlight: number
+  /** Permits that partitions have reserved and are not using, so that nobody else can. */
+  readonly idleReserved: number
   /** The limit in force. */
   readonly limit: number
 }

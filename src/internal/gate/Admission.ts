@@ -7,6 +7,8 @@ import type { Permit } from "../permit/Permit.ts"
  */
 export interface Admission {
   readonly queued: number
+  /** Reserved permits that their partitions are not using. */
+  readonly idleReserved?: number
   /** Grants or refuses a newcomer, or keeps it as a waiter. */
   arrive(permit: Permit): void
   /** Forgets a waiter. */

@@ -119,7 +119,9 @@ export class Gate {
     const waited = now - permit.since - latency
     const { weight } = permit.claim
     const wallClock = permit.clock.currentTimeMillisUnsafe()
-    const next = this.algorithm({ now, wallClock, latency, waited, outcome, weight, limit, inFlight: permit.load })
+    const { idleReserved = 0 } = this.admission
+    const inFlight = permit.load
+    const next = this.algorithm({ now, wallClock, latency, waited, outcome, weight, limit, inFlight, idleReserved })
     if (next !== limit) this.resize(next, permit.clock)
   }
 

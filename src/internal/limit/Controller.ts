@@ -21,12 +21,23 @@ const CROWDED = 2
 const CUT = 0.55
 /** Noise does not take the aim below this share of the recent limit, so the dependency has changed: probe. */
 const ALARM = 0.6
-/** A new unloaded cost may itself be crowded or noisy, so a probe checks it after this many windows that doubt it. */
+/** The first cost seen may already be crowded, so a probe checks it as soon as this many windows leave that open. */
 const DOUBTS = 2
 /** When most calls time out, the dependency is in trouble however few they are. */
 const MOSTLY = 0.5
-/** How far one window moves the unloaded cost. Each is trusted as far as it is likely to be unloaded and unbiased. */
-const TRUST = { underused: 0.1, cheaper: 0.3, probed: 0.5 }
+/** How far a window moves the unloaded cost towards its own, when that is less than all of the way. */
+const TRUST = {
+  /** Enough to follow the hours of a day, and too little to follow other instances into an overload. */
+  underused: 0.03,
+  /** Taking every low reading whole would collect the noise. */
+  cheaper: 0.3,
+  /** Two measurements of the same thing are averaged. */
+  confirmed: 0.5,
+  /** A probe that reads high may have met the load of other instances. Believing it would ratchet them all up. */
+  dearer: 0.2,
+  /** The same risk after an alarm, weighed against a limit that withers under too low a figure. */
+  alarmed: 0.7
+}
 
 /**
  * Steers the limit so that the cost of a success stays a little above the unloaded cost, which it learns from quiet
@@ -71,7 +82,8 @@ export class Controller implements Judge {
 
   private moveTo(limit: number): number {
     // Below a call's weight no such call would run, and no sample would ever raise the limit again.
-    return this.limit = Math.min(this.bounds.max, Math.max(this.bounds.min, this.latest!.heaviest, limit))
+    const { heaviest, idleReserved } = this.latest!
+    return this.limit = Math.min(this.bounds.max, Math.max(this.bounds.min, heaviest + idleReserved, limit))
   }
 
   private decide(window: Window, sample: Sample): number {
@@ -105,10 +117,10 @@ export class Controller implements Judge {
     return this.calm >= CALM_WINDOWS ? Math.max(aim, limit * SPRINT) : (limit + aim) / 2
   }
 
-  private probeOnTime({ inFlight, now }: Sample): number {
+  private probeOnTime({ idleReserved, inFlight, now }: Sample): number {
     this.probeAt = Infinity
     // The load has gone since the probe was planned.
-    if (inFlight < this.limit * CUT) return this.limit
+    if (inFlight + idleReserved < this.limit * CUT) return this.limit
     this.meter.restart(now)
     return this.moveTo(this.startProbe(this.latest))
   }
@@ -124,11 +136,18 @@ export class Controller implements Judge {
     const confirmed = isSame(window.cost, this.unloaded)
     if (!confirmed && !levelled) return this.limit * CUT
     this.probe = undefined
-    this.learn(window.cost, confirmed ? TRUST.probed : 1)
-    if (!confirmed) this.doubts = DOUBTS
-    else if (probe.isRoutine) return probe.from
+    this.learn(window.cost, this.trustIn(probe, window.cost, confirmed))
+    if (confirmed && probe.isRoutine) return probe.from
     // Little's law: the calls in flight that give the best throughput seen, at the cost to aim for.
-    return Math.min(probe.from, Math.max(this.limit, probe.throughput * this.unloaded * TOLERANCE))
+    const needed = probe.throughput * this.unloaded * TOLERANCE + window.idleReserved
+    return Math.min(probe.from, Math.max(this.limit, needed))
+  }
+
+  private trustIn(probe: Probe, cost: number, confirmed: boolean): number {
+    if (cost < this.unloaded) return confirmed ? TRUST.confirmed : 1
+    if (confirmed || probe.isRoutine) return TRUST.dearer
+    // Instances like this one do not keep a dependency crowded, so then it has really become slower.
+    return cost > this.unloaded * CROWDED ? 1 : TRUST.alarmed
   }
 
   /** Calls time out. As in TCP, half of the limit that they began at is taken to be safe to return to. */

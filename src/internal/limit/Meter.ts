@@ -50,7 +50,7 @@ export class Meter {
     if (calls < MIN_CALLS || window.to - window.from < Math.max(MIN_MILLIS, window.lag)) return false
     const { cost } = window
     const error = Math.sqrt(Math.max(window.variance, this.variance) / calls)
-    if (error <= PRECISION || cost === Infinity || calls >= MAX_ROUNDS * window.load) return true
+    if (error <= PRECISION || cost === Infinity || window.rounds >= MAX_ROUNDS) return true
     const margin = 1 + SIGMAS * error
     return judge.isClear(cost / margin, cost * margin)
   }

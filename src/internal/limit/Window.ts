@@ -11,6 +11,8 @@ export class Window {
   to = 0
   /** The greatest weight of a call. */
   heaviest = 0
+  /** As of the latest call. */
+  idleReserved = 0
   private succeeded = 0
   private timedOut = 0
   /** The latencies of successes and timeouts, and their squares. A failure's says nothing about the time to succeed. */
@@ -19,17 +21,20 @@ export class Window {
   private worked = 0
   private waited = 0
   private inFlight = 0
+  private weight = 0
   private peak = 0
 
-  add({ inFlight, latency, now, outcome, waited, weight }: Sample): void {
+  add({ idleReserved, inFlight, latency, now, outcome, waited, weight }: Sample): void {
     const millis = Math.max(MIN_LATENCY, latency)
     if (this.calls++ === 0) this.from = now
     this.to = now
+    this.idleReserved = idleReserved
     this.heaviest = Math.max(this.heaviest, weight)
     this.worked += millis
     this.waited += waited
     this.inFlight += inFlight
-    this.peak = Math.max(this.peak, inFlight)
+    this.weight += weight
+    this.peak = Math.max(this.peak, inFlight + idleReserved)
     if (outcome === "failed") return
     if (outcome === "succeeded") this.succeeded++
     else this.timedOut++
@@ -61,17 +66,17 @@ export class Window {
     return this.timedOut / this.calls
   }
 
-  /** The mean of the permits held. */
-  get load(): number {
-    return this.inFlight / this.calls
+  /** How many times the permits in use changed hands. */
+  get rounds(): number {
+    return this.weight / (this.inFlight / this.calls)
   }
 
   /** Successful work per millisecond, by Little's law. */
   get throughput(): number {
-    return this.load / this.cost
+    return this.inFlight / this.calls / this.cost
   }
 
-  /** The most permits in use, with any remainder too small for a call, and without those that only waited locally. */
+  /** The most permits that a newcomer could not have had, less the share that was held only to wait locally. */
   get used(): number {
     return (this.peak + this.heaviest - 1) * (this.worked / (this.worked + this.waited))
   }

@@ -8,9 +8,12 @@ import type { Reporter } from "../telemetry/Reporter.ts"
  */
 export const startLimit = (
   limit: Limit.Limit,
+  reserved: number,
   reporter: Reporter
 ): { readonly initial: number; readonly algorithm: Limit.Algorithm } => {
-  const { max, min } = limit
+  const { max } = limit
+  // With every permit reserved for idle partitions no call would run, and no sample would raise the limit again.
+  const min = Math.max(limit.min, Math.min(max, reserved + 1))
   const clamp = (value: number): number => Math.min(max, Math.max(min, Math.round(value)))
   const initial = clamp(limit.initial ?? 20)
   const next = limit.algorithm({ min, max, initial })

@@ -41,6 +41,10 @@ export class Shared implements Admission {
     return this.waiters.length
   }
 
+  get idleReserved(): number {
+    return this.partitions.all.reduce((sum, { active, reserved }) => sum + Math.max(0, reserved - active), 0)
+  }
+
   arrive(permit: Permit): void {
     const key = this.keys.get(permit.claim.key)
     const partition = this.partitions.get(permit.claim.partition)
