@@ -23,7 +23,6 @@ const main = Effect.gen(function*() {
   const provider = yield* startProvider(20)
   yield* Effect.log(`To slow the delivery provider down: curl -X PUT ${provider.url}/latency/5000`)
 
-  // #region wiring
   const Limits = Dependency.layerConfig(Operations, Delivery, Rendering).pipe(
     Layer.provide(ConfigFile.layer(limitsFile)),
     Layer.provide(NodeFileSystem.layer)
@@ -34,7 +33,6 @@ const main = Effect.gen(function*() {
     Layer.provide([Client, Option.isSome(redisUrl) ? inRedis(redisUrl.value) : inMemory]),
     Layer.launch
   )
-  // #endregion
 })
 
 NodeRuntime.runMain(Effect.scoped(main))

@@ -10,11 +10,9 @@ import * as shop from "./shop.ts"
 /** A real shop has its gateway set this header, after it has checked who is calling. */
 const tenantOf = (request: HttpServerRequest.HttpServerRequest) => request.headers["x-tenant"]
 
-// #region slots
 /** A request holds one of the shared slots until its response has been sent. Tenants take turns for them. */
 const slot = (partition?: "checkout" | "reports") =>
   ServerPolicy.layer((request) => Operations.with({ partition, key: tenantOf(request) }), { sendTimeout: "5 seconds" })
-// #endregion
 
 const id = Effect.map(HttpRouter.schemaPathParams(Schema.Struct({ id: Schema.String })), ({ id }) => id)
 

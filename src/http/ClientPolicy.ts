@@ -93,7 +93,7 @@ export const protect = <S extends Source>(
  *
  * @example
  * const client = (yield* HttpClient.HttpClient).pipe(ClientPolicy.protectStreaming(Exports))
- * const bytes = HttpClientResponse.stream(client.get(url))
+ * const bytes = Stream.unwrap(Effect.map(client.get(url), (response) => response.stream))
  */
 export const protectStreaming = <S extends Source>(
   policy: S,

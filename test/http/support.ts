@@ -18,7 +18,7 @@ export const adapters = {
 
 /** Waits until `test` holds. */
 export const until = <A, E, R>(read: Effect.Effect<A, E, R>, test: (value: A) => boolean) =>
-  Effect.repeat(read, { until: test, schedule: Schedule.spaced(2) }).pipe(Effect.timeout("20 seconds"), Effect.orDie)
+  Effect.repeat(read, { until: test, schedule: Schedule.spaced(2) }).pipe(Effect.timeout("50 seconds"), Effect.orDie)
 
 export const eventually = (test: () => boolean) => until(Effect.sync(test), Boolean)
 

@@ -22,7 +22,6 @@ const make = Effect.gen(function*() {
     if (finished.push(id) > MAX_FINISHED) yield* records.remove(finished.shift()!)
   }, Effect.orDie)
 
-  // #region jobs
   const { bulkhead } = yield* Rendering
   const pool = yield* WorkerPool.make(Tasks, {
     name: "report-workers",
@@ -39,7 +38,6 @@ const make = Effect.gen(function*() {
     run: (request) => pool.run("Render", request),
     onState: (state, _, { id }) => record(id, state)
   })
-  // #endregion
 
   const request = Effect.fnUntraced(function*(request: ReportRequest) {
     if (unfinished.size >= MAX_UNFINISHED) return yield* new TooManyReports()

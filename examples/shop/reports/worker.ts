@@ -9,7 +9,7 @@ const render = ({ kind }: ReportRequest) => {
   let cents = 0
   for (let order = 0; order < orders; order++) {
     cents += 500 + order % 4000
-    if (kind === "oversized") rows.push({ order, cents })
+    if (kind === "oversized") rows.push(Array<number>(10_000).fill(cents))
   }
   return { orders, cents }
 }

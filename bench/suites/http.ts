@@ -1,0 +1,130 @@
+// Requests over loopback. Each contender's process has both ends, so the figures include the other end's work.
+import { NodeHttpClient, NodeHttpServer } from "@effect/platform-node"
+import * as cockatiel from "cockatiel"
+import { Context, Effect, Layer, Stream } from "effect"
+import { Dependency } from "effect-bulkhead"
+import { ClientPolicy, ServerPolicy } from "effect-bulkhead/http"
+import { FetchHttpClient, HttpClient, HttpRouter, HttpServer, HttpServerResponse } from "effect/http"
+import * as Http from "node:http"
+import type { AddressInfo } from "node:net"
+import { effectTrial, type Load, promiseTrial } from "../harness/callers.ts"
+import type { Case, Trial } from "../harness/suite.ts"
+
+const LIMIT = 8
+
+class Api extends Dependency.Service<Api>()("api", {
+  timeout: "10 seconds",
+  bulkhead: { limit: LIMIT, queue: { size: 1000, maxWait: "Infinity" } },
+  breaker: {},
+  retry: { times: 2 }
+}) {}
+
+const peer = () =>
+  cockatiel.wrap(
+    cockatiel.retry(cockatiel.handleAll, { maxAttempts: 2 }),
+    cockatiel.circuitBreaker(cockatiel.handleAll, {
+      halfOpenAfter: 30_000,
+      breaker: new cockatiel.CountBreaker({ threshold: 0.5, size: 100 })
+    }),
+    cockatiel.bulkhead(LIMIT, 1000),
+    cockatiel.timeout(10_000, { strategy: cockatiel.TimeoutStrategy.Aggressive, abortOnReturn: false })
+  )
+
+const listen = (server: Http.Server) =>
+  new Promise<string>((resolve) =>
+    server.listen(0, "127.0.0.1", () => resolve(`http://127.0.0.1:${(server.address() as AddressInfo).port}`))
+  )
+
+const NodeClient = NodeHttpClient.layerNodeHttpOptions({ keepAlive: true })
+
+const clientCase = (title: string, bytes: number, load: Load): Case => {
+  const body = Buffer.alloc(bytes, "x")
+  const against = (trial: (url: string) => () => Promise<Trial>) => async () =>
+    trial(await listen(Http.createServer((_, response) => response.end(body))))()
+  type Get = (client: HttpClient.HttpClient) => (url: string) => Effect.Effect<unknown, unknown, Api>
+  const effect = (layer: Layer.Layer<HttpClient.HttpClient>, make: Get) =>
+    against((url) =>
+      effectTrial<never, HttpClient.HttpClient | Api>(
+        load,
+        HttpClient.HttpClient.useSync((client) => {
+          const get = make(client)
+          return () => get(url)
+        }),
+        Layer.merge(layer, Api.layer)
+      )
+    )
+  const whole = <E, R>(client: HttpClient.HttpClient.With<E, R>) => (url: string) =>
+    Effect.flatMap(client.get(url), (response) => response.arrayBuffer)
+  const buffered: Get = (client) => whole(ClientPolicy.protect(Api)(client))
+  const streaming: Get = (client) => {
+    const { get } = ClientPolicy.protectStreaming(Api)(client)
+    return (url) => Stream.runDrain(Stream.unwrap(Effect.map(get(url), ({ stream }) => stream)))
+  }
+  return {
+    name: `HTTP client, ${title}`,
+    unit: "ns/call",
+    contenders: {
+      "protect, Node client": effect(NodeClient, buffered),
+      "protectStreaming, Node client": effect(NodeClient, streaming),
+      "bare Node client": effect(NodeClient, whole),
+      "protect, fetch client": effect(FetchHttpClient.layer, buffered),
+      "bare fetch client": effect(FetchHttpClient.layer, whole),
+      "cockatiel around fetch": against((url) =>
+        promiseTrial(load, () => {
+          const policy = peer()
+          return () => policy.execute(async ({ signal }) => (await fetch(url, { signal })).arrayBuffer())
+        })
+      )
+    }
+  }
+}
+
+const serverCase = (title: string, bytes: number, load: Load): Case => {
+  const response = Effect.succeed(HttpServerResponse.uint8Array(Buffer.alloc(bytes, "x")))
+  const serving = (
+    handler: () => Effect.Effect<HttpServerResponse.HttpServerResponse, unknown, Api | HttpRouter.Provided>
+  ) =>
+    effectTrial(
+      load,
+      Effect.gen(function*() {
+        const context = yield* Layer.build(
+          HttpRouter.serve(HttpRouter.add("GET", "/", handler()), { disableLogger: true, disableListenLog: true }).pipe(
+            Layer.provideMerge(NodeHttpServer.layer(Http.createServer, { host: "127.0.0.1", port: 0 }))
+          )
+        )
+        const url = HttpServer.formatAddress(Context.get(context, HttpServer.HttpServer).address)
+        const agent = new Http.Agent({ keepAlive: true })
+        return () =>
+          Effect.callback<void>((resume) => {
+            Http.get(
+              url,
+              { agent },
+              (answer) =>
+                answer.resume().on(
+                  "end",
+                  () => resume(answer.statusCode === 200 ? Effect.void : Effect.die(answer.statusCode))
+                )
+            )
+          })
+      }),
+      Api.layer
+    )
+  return {
+    name: `HTTP server, ${title}`,
+    unit: "ns/call",
+    contenders: {
+      "ServerPolicy": serving(() => ServerPolicy.protect(Api)(response)),
+      "bare route": serving(() => response),
+      "cockatiel around the handler": serving(() => {
+        const policy = peer()
+        return Effect.promise(() => policy.execute(({ signal }) => Effect.runPromise(response, { signal })))
+      })
+    }
+  }
+}
+
+export const cases: ReadonlyArray<Case> = [clientCase, serverCase].flatMap((make) => [
+  make("1 KB, 8 callers", 1000, { calls: 1600, callers: 8 }),
+  make("1 KB, 80 callers", 1000, { calls: 1600, callers: 80 }),
+  make("1 MB, 8 callers", 1_000_000, { calls: 80, callers: 8 })
+])

@@ -1,0 +1,89 @@
+import { assert, it } from "@effect/vitest"
+import { Effect, Fiber } from "effect"
+import { spawnSync } from "node:child_process"
+import { Agent } from "node:http"
+import { fileURLToPath } from "node:url"
+import { call, eventually, until } from "../http/support.ts"
+import { describeWithRedis, redisServer } from "../redis.ts"
+import { start } from "../support.ts"
+import { startShop } from "./process.ts"
+
+const POST = { method: "POST" }
+
+it.live("tenants are capped, limits come from the file and the environment, and SIGTERM drains", () =>
+  Effect.gen(function*() {
+    const shop = yield* startShop({
+      LIMITS_FILE: fileURLToPath(new URL("limits.toml", import.meta.url)),
+      DELIVERY_BULKHEAD_LIMIT: "3"
+    })
+    assert.deepStrictEqual((yield* shop.json("/products/p1")).delivery, { days: 2, cents: 495 })
+    assert.strictEqual((yield* shop.bulkhead("delivery")).limit, 3)
+
+    yield* shop.slowDown(3000)
+    const as = (tenant: string) => ({ headers: { "x-tenant": tenant } })
+    const agent = new Agent({ keepAlive: true })
+    const accepted = yield* start(call(`${shop.url}/checkout/p1`, { ...POST, ...as("a"), agent }))
+    yield* until(shop.bulkhead("delivery"), ({ active }) => active === 1)
+    assert.strictEqual((yield* call(`${shop.url}/accounts/1`, as("a"))).status, 503)
+    assert.strictEqual((yield* call(`${shop.url}/accounts/1`, as("b"))).status, 200)
+
+    shop.running.child.kill("SIGTERM")
+    yield* until(call(`${shop.url}/accounts/1`), ({ status }) => status === 503)
+    assert.include(JSON.parse((yield* Fiber.join(accepted)).text), { order: 1, cents: 2494 })
+    yield* eventually(() => shop.running.ended)
+    assert.isNull(shop.running.child.signalCode, "it exits by itself")
+  }))
+
+it.live("reports wait their turn, and ones that spin or exhaust their heap leave the other routes answering", () =>
+  Effect.gen(function*() {
+    const shop = yield* startShop()
+    const request = (kind: string) => Effect.map(shop.json(`/reports/${kind}`, "POST"), ({ id }): string => id)
+    const storeAnswers = Effect.forEach(
+      ["/products/p1", "/accounts/1"],
+      (path) => Effect.map(call(shop.url + path), ({ status }) => assert.strictEqual(status, 200))
+    )
+    assert.strictEqual((yield* call(`${shop.url}/reports/unknown`, POST)).status, 400)
+    assert.strictEqual((yield* call(`${shop.url}/reports/unknown`)).status, 404)
+
+    const broken = [yield* request("endless"), yield* request("oversized")]
+    const sales = yield* request("sales")
+    assert.strictEqual((yield* shop.json(`/reports/${sales}`)).state, "waiting")
+    yield* shop.reaches(broken[0], "running")
+    yield* until(
+      Effect.andThen(storeAnswers, Effect.delay(call(`${shop.url}/metrics`), 100)),
+      ({ text }) => /reason="OutOfMemory".*\} [1-9]/.test(text)
+    )
+    assert.strictEqual((yield* shop.reaches(sales, "succeeded")).result.orders, 10_000_000)
+    yield* storeAnswers
+  }))
+
+describeWithRedis("with Redis", () => {
+  it.live("a report that is waiting outlives a killed shop", () =>
+    Effect.gen(function*() {
+      const { url: REDIS_URL } = yield* redisServer
+      const paused = yield* startShop({ REDIS_URL, RENDERING_BULKHEAD_LIMIT: "0" })
+      const { id } = yield* paused.json("/reports/sales", "POST")
+      assert.strictEqual((yield* paused.json(`/reports/${id}`)).state, "waiting")
+      paused.running.child.kill("SIGKILL")
+      const next = yield* startShop({ REDIS_URL })
+      assert.strictEqual((yield* next.reaches(id, "succeeded")).result.orders, 10_000_000)
+    }))
+})
+
+const NO_PROMTOOL = "promtool is not installed. It is in the prometheus package: apt-get install prometheus"
+const skip = spawnSync("promtool", ["--version"]).error !== undefined && process.env.CI !== "true"
+if (skip) process.stderr.write(`Skipped the check of the shop's metrics: ${NO_PROMTOOL}\n`)
+
+it.live.skipIf(skip)("promtool accepts /metrics", () =>
+  Effect.gen(function*() {
+    const shop = yield* startShop()
+    yield* shop.json("/checkout/p1", "POST")
+    const { text } = yield* call(`${shop.url}/metrics`)
+    assert.include(text, `"delivery"`)
+    const { error, status, stderr, stdout } = spawnSync("promtool", ["check", "metrics"], {
+      input: text,
+      encoding: "utf8"
+    })
+    assert.isUndefined(error, NO_PROMTOOL)
+    assert.strictEqual(status, 0, stdout + stderr)
+  }))
