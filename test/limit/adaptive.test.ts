@@ -1,0 +1,47 @@
+import { assert, describe, it } from "@effect/vitest"
+import { Effect } from "effect"
+import { Limit } from "effect-bulkhead"
+import { ceiling, constant, noisy, overload, type Run, steps, variants } from "../../bench/limits/overload.ts"
+
+const limit = Limit.adaptive({ min: 1, max: 200 })
+
+/** The ceiling is at least what the best fixed limit gets, so it is the stricter yardstick, and needs no sweep. */
+const holds = Effect.fnUntraced(function*(options: Pick<Run, "phases" | "shape"> & Partial<Run>) {
+  const measured = yield* overload({ limit, seconds: 45, grace: 30, seed: 7, ...options })
+  options.phases.forEach((phase, index) => {
+    assert.isAtLeast(measured[index].throughput / ceiling(phase), 0.9, `throughput in phase ${index + 1}`)
+    assert.isAtMost(measured[index].slowdown, 2, `latency in phase ${index + 1}`)
+  })
+})
+
+describe("under overload, an adaptive limit keeps 90% of the throughput within twice the unloaded latency", () => {
+  for (const [name, variant] of Object.entries(variants)) {
+    it.effect(`from 30 seconds after each change of capacity: ${name}`, () => holds(variant))
+  }
+
+  const small = { capacity: 10, unloaded: 50 }
+
+  it.effect("when latency triples and recovers, and capacity stays", () =>
+    holds({ phases: [small, { ...small, unloaded: 150 }, small], shape: noisy }))
+
+  it.effect("from a start far above capacity", () =>
+    holds({ phases: [small], shape: noisy, limit: Limit.adaptive({ min: 1, max: 200, initial: 200 }) }))
+
+  it.effect("from a start far below capacity", () =>
+    holds({
+      phases: [{ capacity: 100, unloaded: 200 }],
+      shape: constant,
+      seconds: 80,
+      grace: 60,
+      limit: Limit.adaptive({ min: 1, max: 200, initial: 1 })
+    }))
+
+  it.effect("for calls of 2 ms", () =>
+    holds({ phases: [{ capacity: 5, unloaded: 2 }], shape: noisy, seconds: 6, grace: 3 }))
+
+  it.effect("for calls of 2 seconds", () =>
+    holds({ phases: steps(2000, 2000, 2000), shape: constant, seconds: 400, grace: 200 }))
+
+  it.effect("in four instances that share the dependency", () =>
+    holds({ phases: [{ capacity: 40, unloaded: 100 }], shape: constant, instances: 4, seconds: 120, grace: 60 }))
+})
