@@ -87,7 +87,7 @@ export const hold: Effect.Effect<void, never, Scope.Scope> = Effect.asVoid(Effec
 
 /**
  * Runs work as if no policy enclosed it: no deadline applies, it holds no enclosing permit, and no holder is taken to
- * be waiting for it. For background jobs, and for clean-up that has to run after a deadline.
+ * be waiting for it. For background jobs, and for uninterruptible steps that have to run past a deadline.
  */
 export const detach = <A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.provideService(work, Current, undefined)

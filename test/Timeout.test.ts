@@ -94,7 +94,8 @@ describe("a deadline travels with the call", () => {
             (r) => results.push(r)
           )
       )
-      yield* start(deadline(Effect.uninterruptible(Effect.delay(calls, 20))))
+      const route = yield* Bulkhead.make({ name: "route", limit: 1 })
+      yield* start(deadline(route(Effect.uninterruptible(Effect.delay(calls, 20)))))
       yield* TestClock.adjust(20)
       assert.deepStrictEqual(results, ["DeadlinePassed", "TimeoutError"])
       assert.strictEqual(yield* provider.started, 0)
@@ -126,12 +127,30 @@ describe("a deadline travels with the call", () => {
       assert.strictEqual(attempts, 3)
     }).pipe(Effect.provide(Queued.layer)))
 
-  it.effect("a background fiber is free of it once the call has ended, and detached clean-up always is", () =>
+  it.effect("it does not refuse the rollback that it causes, however that is nested or delayed", () =>
+    Effect.gen(function*() {
+      const deadline = yield* Timeout.make(10)
+      const route = yield* Bulkhead.make({ name: "route", limit: 9 })
+      const results: Array<string> = []
+      const rollback = Effect.map(
+        resultOf(Queued.protect(Timed.protect(Effect.void))),
+        (result) => results.push(result)
+      )
+      const write = Timed.protect(Effect.uninterruptible(Effect.sleep(15)))
+      for (const cleanUp of [rollback, Effect.delay(rollback, 5), Effect.ignore(Effect.timeout(rollback, 5))]) {
+        yield* start(deadline(Effect.ensuring(Effect.never, cleanUp)))
+        yield* start(deadline(route(Effect.acquireUseRelease(Effect.void, () => write, () => cleanUp))))
+      }
+      yield* TestClock.adjust(20)
+      assert.deepStrictEqual(results, Array(6).fill("ok"))
+    }).pipe(Effect.provide([Queued.layer, Timed.layer])))
+
+  it.effect("a background fiber is free of it once the call has ended, and detached work always is", () =>
     Effect.gen(function*() {
       const deadline = yield* Timeout.make(10)
       const call = Queued.protect(Effect.void)
       const background = yield* deadline(Effect.forkDetach(Effect.delay(call, 20)))
-      yield* start(deadline(Effect.ensuring(Effect.never, Effect.orDie(Work.detach(call)))))
+      yield* start(deadline(Effect.uninterruptible(Effect.delay(Work.detach(call), 15))))
       yield* TestClock.adjust(20)
       assert.strictEqual(stateOf(background), "ok")
       assert.include(yield* (yield* Queued).bulkhead.stats, { succeeded: 2, rejected: 0 })

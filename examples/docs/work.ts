@@ -2,7 +2,7 @@ import { Effect } from "effect"
 import { Bulkhead, Work } from "effect-bulkhead"
 import { query as upload, QuoteError, sdk } from "./shop/provider.ts"
 
-const releaseStock = Effect.void
+const sendReceipt = Effect.void
 
 await Effect.gen(function*() {
   const bulkhead = yield* Bulkhead.make({ name: "delivery", limit: 8 })
@@ -18,7 +18,7 @@ await Effect.gen(function*() {
   const held = Effect.scoped(Effect.andThen(Work.hold, upload))
   yield* bulkhead(Effect.forkDetach(held, { startImmediately: true }))
 
-  // Clean-up that has to run even after an enclosing deadline.
-  yield* quote.pipe(Effect.onInterrupt(() => Effect.ignore(Work.detach(bulkhead(releaseStock)))))
+  // A job that its caller does not wait for, free of the caller's permit and deadline.
+  yield* bulkhead(Effect.forkDetach(Work.detach(bulkhead(sendReceipt))))
   // #endregion
 }).pipe(Effect.scoped, Effect.runPromise)

@@ -5,8 +5,9 @@ import * as Exit from "effect/Exit"
 import { outcomeOf } from "../errors/outcome.ts"
 import { type AnyFiber, nowOn } from "../time/clock.ts"
 import type { Timer } from "../time/Timers.ts"
-import { Current, Frame, wasCutOff } from "./Frame.ts"
+import { Current, Frame, timeLeft, wasCutOff } from "./Frame.ts"
 import { Hold, reportLate } from "./Hold.ts"
+import { interruptAndWatch } from "./interrupt.ts"
 import type { Permit } from "./Permit.ts"
 import type { TimeLimit } from "./TimeLimit.ts"
 
@@ -100,7 +101,11 @@ export class Call<A = unknown, E = unknown> extends Frame {
   }
 
   private stop(): void {
-    this.fiber!.interruptUnsafe(this.caller.id)
+    if (timeLeft(this) === Infinity) this.fiber!.interruptUnsafe(this.caller.id)
+    else {
+      this.unwinding = false
+      interruptAndWatch(this.fiber!, this.caller.id, () => this.unwinding = true)
+    }
     if (!this.running) return
     this.outlivedInterruption = true
     this.permit?.abandon()

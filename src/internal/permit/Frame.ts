@@ -31,6 +31,8 @@ export class Frame {
   deadline = Infinity
   /** The deadline came while the work was running, and not while it was waiting for admission. */
   overran = false
+  /** Once the work is interrupted: whether it went straight to its finalizers, or runs on uninterruptibly. */
+  unwinding: boolean | undefined = undefined
   /** How many calls inside wait for admission, since when, and for how long any did before. */
   waiting = 0
   waitingSince = 0
@@ -93,11 +95,17 @@ export const isInside = (inner: Frame | undefined, outer: Frame): boolean => {
   return inner !== undefined
 }
 
-/** Milliseconds until the earliest deadline around `frame`. */
+/**
+ * Milliseconds until the earliest deadline around `frame`. The finalizers of interrupted work are free of the deadlines
+ * around it, or a timeout would refuse the very rollback that it causes.
+ */
 export const timeLeft = (frame: Frame | undefined): number => {
   let left = Infinity
+  let unwinding: boolean | undefined
   for (; frame !== undefined; frame = frame.parent) {
-    if (frame.running && frame.deadline !== Infinity) left = Math.min(left, frame.deadline - nowOn(frame.clock))
+    if (!frame.running) continue
+    if ((unwinding ??= frame.unwinding) === true) break
+    if (frame.deadline !== Infinity) left = Math.min(left, frame.deadline - nowOn(frame.clock))
   }
   return left
 }
