@@ -35,7 +35,7 @@ const onTestClock = (seconds: number) =>
     const gap = Effect.flatMap(Random.next, (random) => Effect.sleep(-Math.log(1 - random) * 1000 / PER_SECOND))
     yield* Effect.forkChild(Effect.forever(Effect.andThen(gap, Effect.forkChild(run, { startImmediately: true }))))
     yield* TestClock.adjust(seconds * 1000)
-  }).pipe(Effect.provide([Provider.layer, TestClock.layer()]), Random.withSeed(1))
+  }).pipe(Effect.provide(Provider.layer), Effect.provide(TestClock.layer()), Random.withSeed(1))
 
 const trial = (seconds: number, run: (seconds: number) => Effect.Effect<unknown>) => async () => ({
   measure: nanosPerCall(seconds * PER_SECOND, () => Effect.runPromise(run(seconds)))

@@ -19,16 +19,16 @@ it.effect("a call that ignores cancellation keeps its permit", () =>
   }))
 // #endregion
 
+// #region chaos
 it.effect("injected failures open the breaker", () =>
   Effect.gen(function*() {
     const breaker = yield* CircuitBreaker.make({ name: "db" })
     const query = Effect.succeed("row")
-    // #region chaos
     const chaos = yield* Chaos.make({ failure: { rate: 0.9 }, seed: 7 })
     const call = query.pipe(chaos, breaker)
 
     yield* chaos.enable
     yield* Effect.replicateEffect(Effect.ignore(call), 50)
     assert.strictEqual(yield* breaker.state, "Open")
-    // #endregion
   }))
+// #endregion
