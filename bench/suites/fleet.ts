@@ -4,41 +4,43 @@ import { Effect, Exit, Layer, Scope } from "effect"
 import { Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 import { Redis } from "ioredis"
-import { type RedisServer, redisServer } from "../../examples/fleet/redisServer.ts"
+import { redisServer } from "../../examples/fleet/redisServer.ts"
 import { effectTrial, type Load, promiseTrial } from "../harness/callers.ts"
 import type { Case, Trial } from "../harness/suite.ts"
 
+/** A round has too few calls for the harness's own warm-up to get them compiled. */
+const WARM_UP_MILLIS = 3000
+
 const task = () => Promise.resolve(1)
 
-/** Each contender has a server to itself. */
-const onRedis = (make: (server: RedisServer) => () => Promise<Trial>) => async (): Promise<Trial> => {
+/** Each contender has a server to itself, and disconnects before it stops. */
+const onRedis = (make: (url: string) => Effect.Effect<() => Promise<Trial>, unknown, Scope.Scope>) => async () => {
   const scope = Scope.makeUnsafe()
-  const trial = await make(await Effect.runPromise(Scope.provide(redisServer, scope)))()
-  return { ...trial, close: () => Effect.runPromise(Scope.close(scope, Exit.void)) }
+  const start = await Effect.runPromise(Scope.provide(Effect.flatMap(redisServer, ({ url }) => make(url)), scope))
+  const { measure } = await start()
+  for (const until = performance.now() + WARM_UP_MILLIS; performance.now() < until;) await measure()
+  return { measure, close: () => Effect.runPromise(Scope.close(scope, Exit.void)) }
 }
 
 const compare = (limit: number, load: Load): Case => ({
   name: `Fleet limit ${limit} on Redis, ${load.callers} ${load.callers === 1 ? "caller" : "callers"}`,
   unit: "ns/call",
   contenders: {
-    "effect-bulkhead": onRedis(({ url }) =>
-      effectTrial(
-        load,
-        Effect.map(
-          FleetBulkhead.make({ name: "api", limit, queue: { size: load.callers, maxWait: "1 minute" } }),
-          (fleet) => () => fleet(Work.promise(task))
-        ),
-        FleetStore.layerRedis.pipe(Layer.provide(NodeRedis.layer({ url })), Layer.orDie)
+    "effect-bulkhead": onRedis(Effect.fnUntraced(function*(url) {
+      const store = yield* Layer.build(Layer.provide(FleetStore.layerRedis, NodeRedis.layer({ url })))
+      const queue = { size: load.callers, maxWait: "1 minute" } as const
+      const fleet = yield* Effect.provide(FleetBulkhead.make({ name: "api", limit, queue }), store)
+      return effectTrial(load, Effect.succeed(() => fleet(Work.promise(task))))
+    })),
+    "bottleneck, Redis mode": onRedis(Effect.fnUntraced(function*(url) {
+      const connection = yield* Effect.acquireRelease(
+        Effect.sync(() => new Bottleneck.IORedisConnection({ client: new Redis(url), Redis })),
+        (connection) => Work.promise(() => connection.disconnect(false))
       )
-    ),
-    "bottleneck, Redis mode": onRedis(({ url }) =>
-      promiseTrial(load, () => {
-        const connection = new Bottleneck.IORedisConnection({ client: new Redis(url), Redis })
-        const limiter = new Bottleneck({ id: "api", maxConcurrent: limit, connection })
-        // An expiration is how bottleneck gets back the slots of a process that died.
-        return () => limiter.schedule({ expiration: 10_000 }, task)
-      })
-    )
+      const limiter = new Bottleneck({ id: "api", maxConcurrent: limit, connection })
+      // An expiration is how bottleneck gets back the slots of a process that died.
+      return promiseTrial(load, () => () => limiter.schedule({ expiration: 10_000 }, task))
+    }))
   }
 })
 

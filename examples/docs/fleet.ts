@@ -3,7 +3,7 @@ import { Config, Console, Effect, Layer, Option } from "effect"
 import { Dependency, Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 
-const provider = { charge: (cents: number, _: { signal: AbortSignal }) => Promise.resolve(`charged ${cents}`) }
+const provider = { charge: (cents: number, _options: { signal: AbortSignal }) => Promise.resolve(`charged ${cents}`) }
 const ledger = { write: (entry: string, token: number) => Console.log(`${entry}, with token ${token}`) }
 
 // #region dependency

@@ -2,8 +2,9 @@ import { describe, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { describeWithRedis } from "../redis.ts"
 import { observed } from "../support.ts"
-import { leases, sharing, type Test } from "./contract.ts"
-import { memoryBackend, redisBackend } from "./support.ts"
+import { leases } from "./contract/leases.ts"
+import { sharing } from "./contract/sharing.ts"
+import { memoryBackend, redisBackend, type Test } from "./support.ts"
 
 const contract = (test: Test): void => {
   sharing(test)

@@ -36,6 +36,9 @@ export interface Backend {
   readonly wipe: Effect.Effect<unknown>
 }
 
+/** Declares one test of the contract, for one store. */
+export type Test = (name: string, body: (backend: Backend) => Effect.Effect<void, unknown, Scope.Scope>) => void
+
 export const memoryBackend: Effect.Effect<Backend> = Effect.gen(function*() {
   const fresh = Effect.provide(FleetStore.FleetStore, Layer.fresh(FleetStore.layerMemory))
   let store = yield* fresh
