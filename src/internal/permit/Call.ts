@@ -101,11 +101,9 @@ export class Call<A = unknown, E = unknown> extends Frame {
   }
 
   private stop(): void {
+    this.unwinding = false
     if (timeLeft(this) === Infinity) this.fiber!.interruptUnsafe(this.caller.id)
-    else {
-      this.unwinding = false
-      interruptAndWatch(this.fiber!, this.caller.id, () => this.unwinding = true)
-    }
+    else interruptAndWatch(this.fiber!, this.caller.id, () => this.unwinding = true)
     if (!this.running) return
     this.outlivedInterruption = true
     this.permit?.abandon()
