@@ -57,8 +57,8 @@ const clientCase = (title: string, bytes: number, load: Load): Case => {
     Effect.flatMap(client.get(url), (response) => response.arrayBuffer)
   const buffered: Get = (client) => whole(ClientPolicy.protect(Api)(client))
   const streaming: Get = (client) => {
-    const { get } = ClientPolicy.protectStreaming(Api)(client)
-    return (url) => Stream.runDrain(Stream.unwrap(Effect.map(get(url), ({ stream }) => stream)))
+    const guarded = ClientPolicy.protectStreaming(Api)(client)
+    return (url) => Stream.runDrain(Stream.unwrap(Effect.map(guarded.get(url), ({ stream }) => stream)))
   }
   return {
     name: `HTTP client, ${title}`,

@@ -1,5 +1,6 @@
 // The shop, left running: npm run shop
-import { NodeFileSystem, NodeRuntime } from "@effect/platform-node"
+import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
+import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import { Config, Effect, Layer, Option } from "effect"
 import { ConfigFile, Dependency } from "effect-bulkhead"
 import { fileURLToPath } from "node:url"

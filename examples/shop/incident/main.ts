@@ -1,5 +1,5 @@
 // The incident, without and then with the Delivery policies: npm start
-import { NodeRuntime } from "@effect/platform-node"
+import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import { Console, Effect } from "effect"
 import { Delivery, Operations } from "../policies.ts"
 import { plan } from "./plan.ts"

@@ -1,4 +1,4 @@
-import { NodeRedis } from "@effect/platform-node"
+import * as NodeRedis from "@effect/platform-node/NodeRedis"
 import { Layer } from "effect"
 import { Jobs } from "effect-bulkhead/workers"
 import { PersistedQueue, Persistence } from "effect/persistence"
