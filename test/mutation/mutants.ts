@@ -35,6 +35,7 @@ export const mutants: ReadonlyArray<Mutant> = [
     "length < this.gate.queueSize",
     "length <= this.gate.queueSize"
   ],
+  ["refuse the rollback of a timeout", "internal/permit/Call.ts", "this.unwinding = true", "this.unwinding = false"],
   ["never sweep the queue", "internal/gate/Line.ts", "Queue.sizeUnsafe(rest) >= 2 * this.length", "false"],
   ["never yield while waking", "internal/gate/Waker.ts", "const STREAK = 256", "const STREAK = Infinity"],
   ["start a waiter after the drain has ended", "internal/gate/Gate.ts", "this.halted || isOverdue", "isOverdue"],
