@@ -52,6 +52,6 @@ export class Meter {
     const error = Math.sqrt(Math.max(window.variance, this.variance) / calls)
     if (error <= PRECISION || cost === Infinity || window.rounds >= MAX_ROUNDS) return true
     const margin = 1 + SIGMAS * error
-    return judge.isClear(cost / margin, cost * margin)
+    return window.isRough = judge.isClear(cost / margin, cost * margin)
   }
 }

@@ -34,6 +34,8 @@ export class Probe {
   /** The best seen on the way down. */
   throughput: number
   private cost: number
+  /** A rough cost can be low enough by chance to hide the fall that follows it. */
+  private wasRough = false
 
   /** A window in which the cost rose is partly from before the rise, so only a routine probe has a `before`. */
   constructor(from: number, before?: Window) {
@@ -49,9 +51,10 @@ export class Probe {
   }
 
   /** Takes the window after a cut, and says whether the cost has stopped moving. */
-  levelsOff({ cost, throughput }: Window): boolean {
-    const level = !this.fellTo(cost) && cost < this.cost * UNSETTLED
+  levelsOff({ cost, isRough, throughput }: Window): boolean {
+    const level = !this.wasRough && !this.fellTo(cost) && cost < this.cost * UNSETTLED
     this.cost = cost
+    this.wasRough = isRough
     this.throughput = Math.max(this.throughput, throughput)
     return level
   }

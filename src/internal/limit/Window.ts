@@ -13,6 +13,8 @@ export class Window {
   heaviest = 0
   /** As of the latest call. */
   idleReserved = 0
+  /** Ended before its cost was precise, because the decision was already clear. */
+  isRough = false
   private succeeded = 0
   private timedOut = 0
   /** The latencies of successes and timeouts, and their squares. A failure's says nothing about the time to succeed. */
