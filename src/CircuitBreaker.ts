@@ -49,7 +49,7 @@ export interface Settings {
   readonly openFor?: Duration.Input | Schedule.Schedule<unknown> | undefined
   /** The calls that decide whether it closes again. Default: 3. */
   readonly probes?: number | undefined
-  /** Errors that it rejects count as successes. Default: every error is a failure. */
+  /** Errors that it rejects count as successes. It is not asked about timeouts. Default: every error is a failure. */
   readonly isFailure?: ((error: unknown) => boolean) | undefined
   /** Counts a call as failed when a `Timeout` around the breaker cuts it off. Default: `false`. */
   readonly countDeadline?: boolean | undefined

@@ -31,6 +31,8 @@ type Caught<In, Match, Otherwise = Match> = unknown extends In ? Otherwise : Ext
 
 type Tagged<Tag> = { readonly _tag: Tag }
 
+type TagOf<In> = unknown extends In ? string : Extract<In, Tagged<string>>["_tag"]
+
 type ByTag<Tag> = Tag extends (Rejection | Cause.TimeoutError)["_tag"]
   ? Extract<Rejection | Cause.TimeoutError, Tagged<Tag>>
   : Tagged<Tag>
@@ -74,7 +76,7 @@ export const when: {
  * @example
  * quote.pipe(timeout, Fallback.tag("TimeoutError", () => Effect.succeed(Unavailable)))
  */
-export const tag = <In, const Tag extends string, A, E, R>(
+export const tag = <In, const Tag extends TagOf<In>, A, E, R>(
   tags: Tag | ReadonlyArray<Tag>,
   answer: (error: NoInfer<Caught<In, Tagged<Tag>, ByTag<Tag>>>) => Effect.Effect<A, E, R>
 ): Fallback<In, E, Tagged<Tag>, A, R> => {

@@ -249,6 +249,7 @@ describe("a rejection", () => {
       const message = `Bulkhead "delivery" is full: 2 of 2 active (1 abandoned by their callers), 1 of 1 queued.`
       assert.strictEqual(error.message, message)
       assert.include(Cause.pretty(Cause.fail(error)), message)
+      assert.include(JSON.parse(JSON.stringify(error)), { _tag: "BulkheadError", message })
       assert.instanceOf(error, Bulkhead.BulkheadError)
       const json = Schema.fromJsonString(Bulkhead.BulkheadError)
       const copy = Schema.decodeSync(json)(Schema.encodeSync(json)(error))

@@ -48,6 +48,13 @@ it.effect.each([false, true])(
     }).pipe(Effect.provide(Delivery.layerWith({ idempotent })))
 )
 
+it.effect("an isFailure that lists the work's errors does not hide timeouts from the breaker or the retry", () =>
+  Effect.gen(function*() {
+    yield* start(Delivery.protect(Effect.never))
+    yield* TestClock.adjust("10 seconds")
+    assert.include(yield* (yield* Delivery).breaker.stats, { calls: 3, failures: 3 })
+  }).pipe(Effect.provide(Delivery.layerWith({ idempotent: true, isFailure: (error) => error === "down" }))))
+
 it.effect("`with` passes partition, key, weight and priority to the bulkhead", () =>
   Effect.gen(function*() {
     yield* start(Delivery.with({ key: "tenant", weight: 2 })(Effect.never))
@@ -93,6 +100,8 @@ it.effect("protectAll wraps every Effect of an object or a class, and leaves the
     class Sdk {
       #price = 7
       readonly ping = Effect.void
+      readonly orders = { sdk: this, list: () => this.quote(2) }
+      readonly regions = new Map([["eu", 1]])
       quote(count: number) {
         return Effect.succeed(count * this.#price)
       }
@@ -107,7 +116,8 @@ it.effect("protectAll wraps every Effect of an object or a class, and leaves the
     const sdk = yield* Effect.provide(Delivery.protectAll(new Sdk()), context)
     assert.deepStrictEqual([yield* sdk.quote(3), yield* sdk.twice(), sdk.format(1)], [21, 14, "$1"])
     yield* sdk.ping
-    assert.include(yield* Context.get(context, Delivery).bulkhead.stats, { admitted: 3 })
+    assert.deepStrictEqual([yield* sdk.orders.list(), sdk.orders.sdk === sdk, sdk.regions.get("eu")], [14, true, 1])
+    assert.include(yield* Context.get(context, Delivery).bulkhead.stats, { admitted: 4 })
   }))
 
 it.effect("provided over its client, it drains before the client closes", () =>

@@ -1,5 +1,5 @@
 import { assert, describe, it } from "@effect/vitest"
-import { Clock, Duration, Effect, Fiber, Random, Schedule } from "effect"
+import { Cause, Clock, Duration, Effect, Fiber, Random, Schedule } from "effect"
 import { Bulkhead, CircuitBreaker, Retry, Timeout } from "effect-bulkhead"
 import { FakeDependency } from "effect-bulkhead/testing"
 import { TestClock } from "effect/testing"
@@ -54,6 +54,14 @@ it.effect("a charge that timed out runs once, unless it is idempotent", () =>
     assert.deepStrictEqual([yield* charge.started, yield* lookup.started], [1, 3])
   }))
 
+it.effect("nor is a timeout retried when it comes wrapped, or from a library of its own", () =>
+  Effect.gen(function*() {
+    const retry = yield* Retry.make()
+    for (const cause of [new Cause.TimeoutError(), new DOMException("too slow", "TimeoutError")]) {
+      assert.lengthOf(yield* attemptTimes(retry, Effect.fail(new Error("charge failed", { cause }))), 1)
+    }
+  }))
+
 it.effect("when a retry is refused, the caller gets the failure of the attempt that ran", () =>
   Effect.gen(function*() {
     const breaker = yield* CircuitBreaker.make({ name: "db", minimumCalls: 1 })
@@ -86,7 +94,7 @@ it.effect("over 5,000 attempts every delay is within its cap, and they spread ov
 describe("the budget", () => {
   const retriesOf = Effect.fnUntraced(function*(retry: Retry.Retry, calls: number) {
     let attempts = 0
-    const callers = yield* startMany(calls, retry(Effect.delay(Effect.failSync(() => void attempts++), 1)))
+    const callers = yield* startMany(calls, retry(Effect.delay(Effect.failSync(() => attempts++), 1)))
     yield* TestClock.adjust(1000)
     yield* Fiber.awaitAll(callers)
     return attempts - calls

@@ -185,7 +185,7 @@ const memory: Case = {
   unit: "bytes",
   contenders: {
     "effect-bulkhead": bytesPerWaiter(Bulkhead.make({ name: "db", limit: 0, queue })),
-    "Semaphore.withPermit": bytesPerWaiter(Effect.map(Semaphore.make(0), (semaphore) => semaphore.withPermit))
+    "Semaphore.withPermit": bytesPerWaiter(Effect.map(Semaphore.make(0), (semaphore) => semaphore.withPermits(1)))
   }
 }
 

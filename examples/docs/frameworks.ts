@@ -52,5 +52,6 @@ for (const url of urls) strictEqual(await (await fetch(`${url}/quote/abc`)).text
 
 // #region shutdown
 await Promise.all([once(server.close(), "close"), fastify.close()])
+await runtime.runPromise(Delivery.drain)
 await runtime.dispose()
 // #endregion

@@ -118,6 +118,12 @@ describe("the same limits, however they are typed", () => {
   it.effect("the environment, among other variables with the same prefix", () =>
     Effect.map(optionsUnder(fromEnv(env)), (options) => assert.deepStrictEqual(options, expected)))
 
+  it.effect("keys joined by dots from the top", () =>
+    Effect.map(
+      optionsUnder(withFile("yml", "stock-check.bulkhead.limit: 3\nstock-check.bulkhead:\n  drain: 1s"), StockCheck),
+      (options) => assert.deepStrictEqual(options, { bulkhead: { limit: 3, drain: 1000 } })
+    ))
+
   it.effect.each(["stock-check", "stock_check", "stockCheck"])("a dependency's name as %s", (name) =>
     Effect.map(
       optionsUnder(withFile("yml", `${name}:\n  bulkhead:\n    limit: 3`), StockCheck),
@@ -186,6 +192,13 @@ describe("mistakes", () => {
     ([extension, text, message]) =>
       Effect.map(errorUnder(withFile(extension, text)), (error) => assert.include(error, message))
   )
+
+  it.effect("a variable of a policy that is like no option lists the options", () =>
+    Effect.map(
+      errorUnder(fromEnv({ DELIVERY_TIMEOUT_SECONDS: "2" })),
+      (error) =>
+        assert.include(error, "unknown key. Allowed after DELIVERY_: TIMEOUT, TIMEOUT_DURATION, TIMEOUT_ABANDON")
+    ))
 
   it.effect("a missing file is named", () =>
     Effect.map(

@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
-import { Effect, Fiber } from "effect"
-import { Bulkhead, Work } from "effect-bulkhead"
+import { Effect, Fiber, Stream } from "effect"
+import { Bulkhead, Timeout, Work } from "effect-bulkhead"
 import { TestClock } from "effect/testing"
 import { resultOf, start, stateOf } from "../support.ts"
 
@@ -15,6 +15,23 @@ it.effect("a holder that calls its own full bulkhead is refused, however it hold
     assert.strictEqual(yield* resultOf(db(Effect.all([db(Effect.void)], { concurrency: 2 }))), "Deadlock")
     assert.strictEqual(yield* resultOf(Effect.scoped(Effect.andThen(db.scoped, db.scoped))), "Deadlock")
     assert.include(yield* db.stats, { active: 0, queued: 0 })
+  }))
+
+it.effect("the reader of a Stream is refused while that Stream has the only permit", () =>
+  Effect.gen(function*() {
+    const db = yield* make("db", 1)
+    const timeout = yield* Timeout.make("1 hour")
+    const rows = db.stream(Stream.make(1, 2))
+    assert.strictEqual(yield* resultOf(Stream.runForEach(rows, () => db(Effect.void))), "Deadlock")
+    assert.strictEqual(
+      yield* resultOf(Stream.runDrain(Stream.mapEffect(rows, () => timeout(db(Effect.void))))),
+      "Deadlock"
+    )
+    yield* db.resize(2)
+    yield* start(db(Effect.sleep(10)))
+    const patient = yield* start(Stream.runForEach(rows, () => db(Effect.void)))
+    yield* TestClock.adjust(10)
+    assert.strictEqual(stateOf(patient), "ok")
   }))
 
 it.effect("of two flows that take A and B in opposite orders, one is refused, naming both, and the other ends", () =>

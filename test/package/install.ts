@@ -12,6 +12,15 @@ const run = (cwd: string, command: string, ...args: Array<string>) =>
 
 const { devDependencies, name, version } = JSON.parse(readFileSync("package.json", "utf8"))
 const pinned = (...names: Array<string>) => names.map((name) => `${name}@${devDependencies[name]}`)
+/** A library's declarations have to name the types that it infers from ours, which the `./types/*` export allows. */
+const LIBRARY = `
+import { Effect, Schema } from "effect"
+import { Bulkhead, Dependency, Fallback } from "effect-bulkhead"
+export class Db extends Dependency.Service<Db>()("db", { bulkhead: { limit: 1 }, breaker: {}, timeout: 1 }) {}
+export const Errors = Schema.Union([Bulkhead.BulkheadError])
+export const call = Db.protect(Effect.void)
+export const fallback = Fallback.when(Db.refused, () => Effect.void)`
+
 const root = mkdtempSync(join(tmpdir(), "effect-bulkhead-"))
 
 try {
@@ -24,6 +33,8 @@ try {
     copyFileSync("examples/docs/readme.ts", join(project, "main.ts"))
     run(project, "npm", "install", source, ...pinned("effect", "typescript"))
     run(project, "npx", "tsc", "--strict", "--skipLibCheck", "--module", "nodenext", "main.ts")
+    writeFileSync(join(project, "library.ts"), LIBRARY)
+    run(project, "npx", "tsc", "--strict", "--skipLibCheck", "--module", "nodenext", "--declaration", "library.ts")
     match(run(project, process.execPath, "main.js"), /'arrives on Tuesday', 'arrives on Tuesday', 'no estimate'/)
     // These need no optional peer until a feature asks for it.
     const imports = ["http", "fleet", "testing"].map((path) => `import "${name}/${path}"`).join("\n")

@@ -14,17 +14,7 @@ import {
   Work
 } from "effect-bulkhead"
 import type { RateLimiter } from "effect/persistence"
-
-// These are checked by the compiler, as part of `npm test`, and never run.
-
-type Same<A, B> = [A] extends [B] ? [B] extends [A] ? (0 extends 1 & A ? false : true) : false : false
-type Parts<T> = T extends Effect.Effect<infer A, infer E, infer R> ? [A, E, R] : never
-
-/** `exactly<A, E, R>()(effect)` compiles only when all three match in both directions. */
-declare const exactly: <A, E = never, R = never>() => <T>(
-  effect: T,
-  ...mismatch: Same<Parts<T>, [A, E, R]> extends true ? [] : [got: Parts<T>]
-) => void
+import { exactly } from "./exactly.ts"
 
 class QuoteError extends Data.TaggedError("QuoteError")<{ readonly status: number }> {}
 class NoSuchAddress extends Data.TaggedError("NoSuchAddress") {}
@@ -86,6 +76,8 @@ export const byHand = Effect.gen(function*() {
   exactly<number, QuoteError>()(
     plain.pipe(Policy.make<QuoteError>((work) => Effect.tap(work, () => new QuoteError({ status: 1 }))))
   )
+  // @ts-expect-error The work has no such error.
+  quote.pipe(Fallback.tag("QuoteErorr", later))
   // @ts-expect-error A policy cannot raise an error that it has not declared.
   Policy.make((work) => Effect.tap(work, () => new NoSuchAddress()))
 
@@ -121,6 +113,10 @@ class Db extends Dependency.Service<Db>()("db", { bulkhead: { limit: 1 } }) {}
 class Patient extends Dependency.Service<Patient>()("patient", { retry: { while: (error) => error !== null } }) {}
 class Paced extends Dependency.Service<Paced>()("paced", { rateLimit: { limit: 1, window: "1 second" } }) {}
 
+declare const production: boolean
+class Maybe extends Dependency.Service<Maybe>()("maybe", { breaker: production ? { probes: 1 } : undefined }) {}
+exactly<number, Open<"maybe">, Maybe>()(plain.pipe(Maybe.protect))
+
 type Guards = Cause.TimeoutError | Full<"delivery"> | Open<"delivery">
 
 exactly<number, Own | Guards, Delivery>()(quote.pipe(Delivery.protect))
@@ -146,9 +142,15 @@ export const layers: [
 ]
 
 export const all = Effect.gen(function*() {
-  const sdk = yield* Db.protectAll({ quote: (_id: string) => quote, ping: plain, version: 3 })
+  const sdk = yield* Db.protectAll({
+    quote: (_id: string) => quote,
+    ping: plain,
+    users: { list: () => plain },
+    version: 3
+  })
   exactly<number, Own | Full<"db">>()(sdk.quote("a"))
   exactly<number, Full<"db">>()(sdk.ping)
+  exactly<number, Full<"db">>()(sdk.users.list())
   return sdk.version + 1
 })
 

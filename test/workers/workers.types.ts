@@ -3,17 +3,8 @@ import type { Bulkhead } from "effect-bulkhead"
 import { Jobs, WorkerPool } from "effect-bulkhead/workers"
 import type { PersistedQueue } from "effect/persistence"
 import { Rpc, RpcGroup } from "effect/rpc"
+import { exactly } from "../types/exactly.ts"
 import { type Declined, Tasks } from "./fixtures/tasks.ts"
-
-// These are checked by the compiler, as part of `npm test`, and never run.
-
-type Equal<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false
-
-/** `exactly<A, E, R>()(effect)` compiles only when all three are identical. */
-declare const exactly: <A, E = never, R = never>() => <A2, E2, R2>(
-  effect: Effect.Effect<A2, E2, R2>,
-  ...mismatch: Equal<A2, A> | Equal<E2, E> | Equal<R2, R> extends true ? [] : [got: [A2, E2, R2]]
-) => void
 
 class Db extends Context.Service<Db, { readonly rows: number }>()("Db") {}
 class Mail extends Context.Service<Mail, { readonly from: string }>()("Mail") {}

@@ -89,7 +89,8 @@ export class Breaker implements Stage {
       return slow ? false : undefined
     }
     const failure = failureOf(exit.cause)
-    if (failure === undefined) return true
+    // A timeout is the breaker's own business: an `isFailure` that lists the work's errors would miss it.
+    if (failure === undefined || outcome === "timedOut") return true
     if (Predicate.hasProperty(failure.error, Blameless)) return undefined
     return this.options.isFailure === undefined || this.options.isFailure(failure.error)
   }

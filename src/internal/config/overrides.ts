@@ -36,15 +36,17 @@ const unknownInFile = (keys: Path, known: ReadonlyArray<Path>): Problem => {
 const unknownInEnv = (name: string, keys: Path, known: ReadonlyArray<Path>): Array<Problem> => {
   const typed = keys.join("_")
   const names = known.map(envName)
-  const sections = known.filter((path) => path.length > 1).map(([section]) => canonical(section))
-  const inSection = sections.some((section) => canonical(typed).startsWith(section))
+  const section = known.find((path) => path.length > 1 && canonical(typed).startsWith(canonical(path[0])))?.[0]
   // DELIVERY_EU_TIMEOUT is a setting of the dependency "delivery-eu".
   const ofAnother = names.some((known) => typed.endsWith(`_${known}`))
-  if (!inSection && (ofAnother || closest(typed, names) === undefined)) return []
-  const distance = (candidate: string): number => editDistance(canonical(typed), canonical(candidate))
-  const meant = names.reduce((best, candidate) => distance(candidate) < distance(best) ? candidate : best)
+  const meant = closest(typed, names)
+  if (section === undefined && (ofAnother || meant === undefined)) return []
+  const allowed = known.filter(([first]) => first === section).map(envName)
   const prefix = envName([name])
-  return [{ path: [`${prefix}_${typed}`], message: `unknown key; did you mean ${prefix}_${meant}?` }]
+  const message = meant === undefined
+    ? `unknown key. Allowed after ${prefix}_: ${allowed.join(", ")}`
+    : `unknown key; did you mean ${prefix}_${meant}?`
+  return [{ path: [`${prefix}_${typed}`], message }]
 }
 
 /** The name of every dependency that this process declares, in canonical form. */

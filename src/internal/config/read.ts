@@ -22,6 +22,13 @@ const spellings = (key: string): Array<string> => {
   return [...new Set([key, Str.snakeToCamel(snake), Str.snakeToPascal(snake), snake, snake.replaceAll("_", "-")])]
 }
 
+/** The keys that a top-level key has after the dependency's name, as `delivery.bulkhead.limit` has two. */
+const inRoot = (root: string, name: string): Path | undefined => {
+  const parts = root.split(".")
+  const end = parts.findIndex((_, i) => canonical(parts.slice(0, i + 1).join("")) === canonical(name))
+  return end < 0 ? undefined : parts.slice(end + 1)
+}
+
 export const envName = (path: Path): string => path.map(toEnv).join("_")
 
 /**
@@ -38,7 +45,9 @@ export const readEntries: (
     .fnUntraced(function*(root, keys, fromEnv) {
       const node = yield* provider.load([root, ...keys])
       if (node === undefined || keys.length > MAX_DEPTH) return
-      if (node._tag === "Array" || node.value !== undefined) entries.push({ keys, value: node.value, fromEnv })
+      if (node._tag === "Array" || node.value !== undefined) {
+        entries.push({ keys: [...inRoot(root, name) ?? [], ...keys], value: node.value, fromEnv })
+      }
       const listed = node._tag === "Record" ? [...node.keys] : []
       for (const key of listed) {
         yield* visit(root, [...keys, key], fromEnv || (/[A-Z]/.test(key) && key === key.toUpperCase()))
@@ -49,7 +58,7 @@ export const readEntries: (
       if (!fromEnv) { for (const key of expected) if (!listed.includes(key)) yield* visit(root, [...keys, key], false) }
     })
   const top = yield* provider.load([])
-  const listed = top?._tag === "Record" ? [...top.keys].filter((key) => canonical(key) === canonical(name)) : []
+  const listed = top?._tag === "Record" ? [...top.keys].filter((key) => inRoot(key, name) !== undefined) : []
   for (const root of new Set([...spellings(name), ...listed])) if (root !== toEnv(name)) yield* visit(root, [], false)
   yield* visit(toEnv(name), [], true)
   return entries.sort((a, b) => Number(a.fromEnv) - Number(b.fromEnv))

@@ -1,3 +1,4 @@
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import * as Schedule from "effect/Schedule"
@@ -41,6 +42,7 @@ const withServices = (schedule: Schedule.Schedule<unknown>) =>
 /** Makes the policies that `options` asks for, and joins them in the safe order. */
 export const assemble: (name: string, options: Checked) => Effect.Effect<Shape<string, Options>, unknown, unknown> =
   Effect.fnUntraced(function*(name, options) {
+    const { isFailure } = options
     yield* registerCompartment(name, options.description)
     const timeout = options.timeout === undefined ? undefined : yield* makeTimeout(name, options.timeout)
     const fleet = options.fleet && ((yield* options.fleet) as Policy.Any & { readonly drain?: Effect.Effect<void> })
@@ -49,7 +51,7 @@ export const assemble: (name: string, options: Checked) => Effect.Effect<Shape<s
     const breaker = options.breaker && (yield* CircuitBreaker.make({
       ...options.breaker as CircuitBreaker.Settings,
       name,
-      isFailure: both(options.isFailure, options.breaker.isFailure),
+      isFailure: both(isFailure, options.breaker.isFailure),
       // Without a shorter timeout, the deadline is the only sign of a dependency that hangs.
       countDeadline: options.breaker.countDeadline ??
         (options.deadline !== undefined && millisOf(options.timeout) >= millisOf(options.deadline))
@@ -57,7 +59,7 @@ export const assemble: (name: string, options: Checked) => Effect.Effect<Shape<s
     const retry = options.retry && (yield* Retry.make({
       ...options.retry as Retry.Settings,
       name,
-      while: both(options.isFailure, options.retry.while),
+      while: both(isFailure && ((error) => Cause.isTimeoutError(error) || isFailure(error)), options.retry.while),
       schedule: options.retry.schedule && (yield* withServices(options.retry.schedule))
     }))
     const hedge = options.hedge && (yield* Hedge.make({

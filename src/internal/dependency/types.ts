@@ -105,12 +105,15 @@ export type Overrides<O> = {
 
 type KeysOf<T> = T extends unknown ? keyof T : never
 
+type Known<T, Allowed> = T extends object
+  ? { readonly [K in keyof T]: K extends KeysOf<Allowed> ? unknown : { readonly unknownOption: K } }
+  : T
+
 /** Makes a misspelt key a compile error, which inferring `O` would not. */
 export type NoExcess<O> = {
-  readonly [K in keyof O]: K extends "bulkhead" | "breaker" | "retry" | "hedge" | "rateLimit"
-    ? { readonly [F in keyof O[K]]: F extends KeysOf<NonNullable<Options[K]>> ? unknown : never }
+  readonly [K in keyof O]: K extends "bulkhead" | "breaker" | "retry" | "hedge" | "rateLimit" ? Known<O[K], Options[K]>
     : K extends keyof Options ? unknown
-    : never
+    : { readonly unknownOption: K }
 }
 
 /** `S`, with `Added` among the errors of each Effect that it has or returns. */
@@ -121,4 +124,7 @@ export type Protected<S, Added> = {
 type ProtectedMember<M, Added> = M extends Effect.Effect<infer A, infer E, infer R> ? Effect.Effect<A, E | Added, R>
   : M extends (...args: infer Args) => Effect.Effect<infer A, infer E, infer R>
     ? (...args: Args) => Effect.Effect<A, E | Added, R>
+  : M extends Function | Iterable<unknown> | { readonly pipe: unknown } | PromiseLike<unknown> | Date | RegExp | Error ?
+    M
+  : M extends object ? Protected<M, Added>
   : M

@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema"
 import { formatMillis } from "../time/clock.ts"
-import { TypeId } from "./rejection.ts"
+import { toJson, TypeId } from "./rejection.ts"
 
 const occupancy = { limit: Schema.Int, active: Schema.Int, queued: Schema.Int, queueSize: Schema.Int }
 
@@ -66,6 +66,10 @@ export class BulkheadError extends Schema.TaggedError<BulkheadError>()("Bulkhead
 }) {
   get [TypeId](): typeof TypeId {
     return TypeId
+  }
+
+  override toJSON(): unknown {
+    return toJson(this)
   }
 
   override get message(): string {

@@ -1,7 +1,7 @@
 import * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
 import { formatMillis } from "../time/clock.ts"
-import { TypeId } from "./rejection.ts"
+import { toJson, TypeId } from "./rejection.ts"
 
 export class RateLimitError extends Schema.TaggedError<RateLimitError>()("RateLimitError", {
   compartment: Schema.String,
@@ -14,6 +14,10 @@ export class RateLimitError extends Schema.TaggedError<RateLimitError>()("RateLi
 }) {
   get [TypeId](): typeof TypeId {
     return TypeId
+  }
+
+  override toJSON(): unknown {
+    return toJson(this)
   }
 
   override get message(): string {

@@ -22,3 +22,6 @@ export const build = <A extends { readonly _tag: string; readonly reason: unknow
 }
 
 export const isRejection = (u: unknown): boolean => typeof u === "object" && u !== null && TypeId in u
+
+/** The message is made only when it is read, so it is not among the fields that a JSON log would show. */
+export const toJson = (error: Error): unknown => Object.assign({ message: error.message }, error)

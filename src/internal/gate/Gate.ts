@@ -178,10 +178,9 @@ export class Gate {
     permit.state = "waiting"
     permit.since = nowOn(permit.clock)
     permit.timer = this.waitTimers.set(permit.caller, permit.clock, permit.since + this.maxWait, permit)
-    if (permit.enclosing === undefined) return
     beginWait(permit.enclosing, permit.since)
     const newlyBlocked = block(permit)
-    if (this.blocked.size === 0) return
+    if (permit.blocks === undefined || this.blocked.size === 0) return
     const bulkheads = findDeadlock(permit)
     if (bulkheads !== undefined) return this.dismiss(permit, { _tag: "Deadlock", bulkheads })
     // A cycle that only the order of a queue keeps up is broken there, by letting its waiter go first.
@@ -195,9 +194,8 @@ export class Gate {
     permit.timer?.cancel()
     permit.timer = undefined
     this.waker.add(permit)
-    if (permit.enclosing === undefined) return
-    endWait(permit.enclosing, nowOn(permit.clock))
-    unblock(permit)
+    if (permit.enclosing !== undefined) endWait(permit.enclosing, nowOn(permit.clock))
+    if (permit.blocks !== undefined) unblock(permit)
   }
 
   /** Takes a waiter out of the queue, with a refusal if its caller is still there. */

@@ -1,30 +1,38 @@
+import { Call } from "../permit/Call.ts"
 import { type Frame, liveParent } from "../permit/Frame.ts"
 import type { Permit } from "../permit/Permit.ts"
+import { streamsReadBy } from "../permit/ScopedFrame.ts"
 import type { Gate } from "./Gate.ts"
 
-// A holder is blocked while a call inside it waits for a permit. Callers outside any frame never reach this file.
+// A holder is blocked while a call inside it waits for a permit, or, for a Stream, while its reader does.
 
-const eachHolder = (waiter: Permit, visit: (frame: Frame, holder: Permit) => void): void => {
+const framesBlockedBy = (waiter: Permit): Array<Frame> => {
+  const frames = [...streamsReadBy(waiter.caller) ?? []]
   for (let frame = liveParent(waiter.enclosing); frame !== undefined; frame = liveParent(frame.parent)) {
-    if (frame.permit !== undefined) visit(frame, frame.permit)
+    if (frame.permit !== undefined) frames.push(frame)
+    if (frame instanceof Call && frame.exit === undefined) frames.push(...streamsReadBy(frame.caller) ?? [])
   }
+  return frames
 }
 
-/** Returns whether any holder was not blocked before. */
+/** Returns whether any holder was not blocked before. A waiter that holds nothing is left without `blocks`. */
 export const block = (waiter: Permit): boolean => {
+  if (waiter.enclosing === undefined && streamsReadBy(waiter.caller) === undefined) return false
   let newly = false
-  eachHolder(waiter, (frame, holder) => {
+  for (const frame of waiter.blocks = framesBlockedBy(waiter)) {
     frame.waits ??= new Set()
     if (frame.waits.add(waiter).size === 1) newly = true
-    holder.gate.blocked.add(holder)
-  })
+    frame.permit!.gate.blocked.add(frame.permit!)
+  }
   return newly
 }
 
-export const unblock = (waiter: Permit): void =>
-  eachHolder(waiter, (frame, holder) => {
-    if (frame.waits?.delete(waiter) === true && frame.waits.size === 0) holder.gate.blocked.delete(holder)
-  })
+export const unblock = (waiter: Permit): void => {
+  for (const { permit, waits } of waiter.blocks!) {
+    if (waits!.delete(waiter) && waits!.size === 0) permit!.gate.blocked.delete(permit!)
+  }
+  waiter.blocks = undefined
+}
 
 /** The waits on which the blocked holders of `gate` depend, directly or through other gates. */
 export const waitsBehind = (gate: Gate): Set<Permit> => {

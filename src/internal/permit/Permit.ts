@@ -40,6 +40,8 @@ export class Permit {
   timer: Timer<Permit> | undefined = undefined
   resume: ((effect: Effect.Effect<void>) => void) | undefined = undefined
   nextToWake: Permit | undefined = undefined
+  /** While it waits: the frames with permits that cannot end before it does. */
+  blocks: ReadonlyArray<Frame> | undefined = undefined
   line: Line | undefined = undefined
   /** Belongs to the gate's `Admission`. */
   seat: unknown = undefined

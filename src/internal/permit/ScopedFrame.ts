@@ -5,11 +5,18 @@ import type { AnyFiber } from "../time/clock.ts"
 import { Current, Frame, frameOf, isInside } from "./Frame.ts"
 import type { Permit } from "./Permit.ts"
 
+const readers = new WeakMap<AnyFiber, Set<ScopedFrame>>()
+
+/** The protected Streams that a fiber reads. It is outside their frames between pulls, yet none can end without it. */
+export const streamsReadBy = (fiber: AnyFiber): ReadonlySet<Frame> | undefined => readers.get(fiber)
+
 /** A permit that lasts for a Scope. Its work runs in the user's own fiber. */
 export class ScopedFrame extends Frame {
   /** The fiber that took the permit or, for a Stream, the last one to pull. */
   private fiber: AnyFiber
   private interrupted = false
+  /** The Streams of the same reader. */
+  private among: Set<ScopedFrame> | undefined = undefined
 
   constructor(permit: Permit) {
     super(permit.enclosing, permit.clock, permit)
@@ -23,7 +30,7 @@ export class ScopedFrame extends Frame {
   ): Effect.Effect<A, E, R> {
     let outside: Context.Context<never> | undefined
     const entered = Effect.withFiber((fiber) => {
-      this.fiber = fiber
+      if (fiber !== this.fiber || this.among === undefined) this.readBy(fiber)
       outside = fiber.context
       fiber.setContext(Context.addUnsafe(outside, Current.key, this))
       return this.interrupted ? Effect.interrupt : pull
@@ -33,6 +40,18 @@ export class ScopedFrame extends Frame {
       outside = undefined
       return exit._tag === "Success" ? undefined : onEnd(exit.cause)
     })
+  }
+
+  private readBy(fiber: AnyFiber): void {
+    this.among?.delete(this)
+    this.fiber = fiber
+    this.among = readers.get(fiber) ?? new Set()
+    if (this.running) readers.set(fiber, this.among.add(this))
+  }
+
+  override end(now?: number): void {
+    this.among?.delete(this)
+    super.end(now)
   }
 
   override interrupt(): void {
