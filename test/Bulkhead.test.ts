@@ -86,6 +86,17 @@ describe("the queue", () => {
       assert.deepStrictEqual([first, ...later].map(stateOf), ["ok", "ok", "ok", "Full"])
     }))
 
+  it.effect("a waiter that is interrupted between its grant and its start passes the permit on", () =>
+    Effect.gen(function*() {
+      const bulkhead = yield* Bulkhead.make({ name: "db", limit: 0, queue: blocking(3) })
+      const callers: Array<Fiber.Fiber<unknown, unknown>> = []
+      callers.push(yield* start(bulkhead(Effect.sync(() => callers[1].interruptUnsafe()))))
+      callers.push(...yield* startMany(2, bulkhead(Effect.void)))
+      yield* bulkhead.resize(2)
+      assert.deepStrictEqual(callers.map(stateOf), ["ok", "interrupted", "ok"])
+      assert.include(yield* bulkhead.stats, { active: 0, admitted: 2 })
+    }))
+
   it.effect("a caller that comes straight back does not overtake a waiter", () =>
     Effect.gen(function*() {
       const bulkhead = yield* Bulkhead.make({ name: "db", limit: 1, queue: blocking(5) })

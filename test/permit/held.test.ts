@@ -43,6 +43,19 @@ it.effect.each(cases)(
     })
 )
 
+it.effect("work that a timeout left behind keeps the permit around it, with other steps in between", () =>
+  Effect.gen(function*() {
+    const bulkhead = yield* Bulkhead.make({ name: "db", limit: 1 })
+    const timeout = yield* Timeout.make(10, { abandon: true })
+    const caller = yield* start(Effect.sleep(100).pipe(Effect.uninterruptible, timeout, Effect.ignore, bulkhead))
+    yield* TestClock.adjust(10)
+    const stats = yield* bulkhead.stats
+    yield* TestClock.adjust(90)
+    assert.include(stats, { active: 1, abandoned: 1, succeeded: 1 })
+    assert.strictEqual(stateOf(caller), "ok")
+    assert.include(yield* bulkhead.stats, { active: 0, abandoned: 0 })
+  }))
+
 it.effect("children end with the call, and keep its permit until they have", () =>
   Effect.gen(function*() {
     const bulkhead = yield* Bulkhead.make({ name: "db", limit: 1 })
