@@ -38,6 +38,8 @@ const keyOf = (kind: { readonly id: string }, name: string): string => `${kind.i
 export class Registry {
   readonly events: Broadcast<Event> = new Broadcast()
   readonly groups: Map<string, Group<unknown>> = new Map()
+  /** Lets a simulation count a policy that ends between two of its readings. */
+  beforeRemove: ((group: Group<unknown>, source: unknown) => void) | undefined = undefined
   private readonly warned = new Set<string>()
 
   find<T>(kind: Kind<T>, name: string): Group<T> | undefined {
@@ -60,6 +62,7 @@ export class Registry {
 
   remove<T>(kind: Kind<T>, name: string, source: T): void {
     const group = this.find(kind, name)!
+    this.beforeRemove?.(group as Group<unknown>, source)
     group.sources.splice(group.sources.indexOf(source), 1)
     if (group.sources.length > 0) return
     for (const registration of group.registrations) registration.remove()
