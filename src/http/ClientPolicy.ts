@@ -67,6 +67,7 @@ const wrap = (
   return <E, R>(client: HttpClient.HttpClient.With<E, R>) =>
     HttpClient.transform(HttpClient.withScope(client), (send, request) =>
       run({
+        request,
         send: send as Exchange["send"],
         policy: choose(request),
         repeat: isReplayable(request.body) && idempotent(request) ? "safe" : "never",

@@ -3,19 +3,21 @@
  *
  * @module
  */
-import type * as Cause from "effect/Cause"
+import * as Cause from "effect/Cause"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
-import type * as Layer from "effect/Layer"
+import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import type { CutShort } from "../internal/errors/outcome.ts"
 import { check } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
 import type { Rejection } from "../Rejection.ts"
 import { admit, type Handler } from "./internal/admit.ts"
+import type { Site } from "./internal/answer.ts"
 import { isIdempotentMethod } from "./internal/idempotence.ts"
 import { answerProblem } from "./internal/problems.ts"
 import { StallGuard } from "./internal/sending.ts"
@@ -24,8 +26,8 @@ import * as source from "./internal/source.ts"
 /** A policy, a dependency (its class or its service), or a function that picks a policy for each request. */
 export type Source = source.Source<HttpServerRequest, HttpServerResponse>
 
-/** The errors that are answered with 503 or 504. */
-export type Answered = Rejection | Cause.TimeoutError
+/** The errors that are answered with 503 or 504. The last stands for those that cut work short, such as a lost lease. */
+export type Answered = Rejection | Cause.TimeoutError | { readonly [CutShort]: true }
 
 /** The options of `protect` and `layer`. */
 export interface Options {
@@ -36,13 +38,16 @@ export interface Options {
 const optionsSchema = Schema.Struct({ sendTimeout: Schema.optional(F.positiveDuration) })
 
 /**
- * Middleware that runs a handler under a policy, and holds its permit until the response has been sent.
+ * Middleware that runs a handler under a policy, and holds its permit until the response has been sent. It is also an
+ * `HttpApiMiddleware`, for a group or an endpoint of an `HttpApi`.
  *
  * @example
  * HttpRouter.add("GET", "/search", search.pipe(ServerPolicy.protect(Search)))
+ * Layer.effect(SearchLimit, Search.useSync(ServerPolicy.protect))
  */
 export const protect = <S extends Source>(policy: S, options: Options = {}): <E, R>(
-  handler: Effect.Effect<HttpServerResponse, E, R>
+  handler: Effect.Effect<HttpServerResponse, E, R>,
+  site?: Site
 ) => Effect.Effect<
   HttpServerResponse,
   Exclude<source.ErrorsOf<S, E>, Answered>,
@@ -51,11 +56,16 @@ export const protect = <S extends Source>(policy: S, options: Options = {}): <E,
   const { sendTimeout = 30_000 } = Effect.runSync(check("ServerPolicy", optionsSchema, options))
   const choose = source.chooser(policy)
   const stalls = new StallGuard(sendTimeout)
-  return (handler) => admit(handler, choose, stalls) as never
+  return (handler, site) => admit(handler, choose, stalls, site) as never
 }
 
+const UNUSED = "ServerPolicy.layer protects no route. Give it to the routes' layer, or to HttpApiBuilder.layer, with " +
+  "Layer.provide: merged beside them, it does nothing. For one HttpApi group or endpoint, use ServerPolicy.protect as " +
+  "an HttpApiMiddleware."
+
 /**
- * `protect` for every route that this layer is provided to. They share the policy's limit.
+ * `protect` for every route that this layer is provided to. They share the policy's limit. A server in which it
+ * reaches no route fails to start.
  *
  * @example
  * Layer.mergeAll(Products, Accounts).pipe(Layer.provide(ServerPolicy.layer(Storefront)))
@@ -63,10 +73,22 @@ export const protect = <S extends Source>(policy: S, options: Options = {}): <E,
 export const layer = <S extends Source>(policy: S, options?: Options): Layer.Layer<
   HttpRouter.Request.From<"Error", Answered>,
   never,
+  | HttpRouter.HttpRouter
   | HttpRouter.Request.From<"Requires", source.ServicesOf<S>>
   | HttpRouter.Request.From<"Error", Exclude<source.ErrorsOf<S, never>, Answered>>
-> =>
-  HttpRouter.middleware(protect(policy, options) as <E>(handler: Handler<E, never>) => Handler<E, never>).layer as never
+> => {
+  const guard = protect(policy, options) as <E>(handler: Handler<E, never>) => Handler<E, never>
+  // Fresh, so that a right use of this layer does not hide a wrong one.
+  return Layer.fresh(Layer.suspend(() => {
+    let routes = 0
+    // A router applies its global middleware once all its routes have been added.
+    const verify = HttpRouter.middleware((router) => {
+      if (routes === 0) throw new Cause.IllegalArgumentError(UNUSED)
+      return router
+    }, { global: true })
+    return Layer.merge(HttpRouter.middleware((handler) => (routes++, guard(handler))).layer, verify)
+  })) as never
+}
 
 /** Answers the rejections and timeouts of every route of a router, including the routes that have no policy. */
 export const layerProblems: Layer.Layer<never, never, HttpRouter.HttpRouter> = HttpRouter.middleware(

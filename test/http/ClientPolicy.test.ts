@@ -25,6 +25,32 @@ describe.each(
     const text = <E, R>(request: Effect.Effect<HttpClientResponse.HttpClientResponse, E, R>) =>
       Effect.flatMap(request, (response) => response.text)
 
+    test("a request that never leaves the process is not retried, and no breaker counts it", function*() {
+      const server = yield* upstream((response) => response.end())
+      const breaker = yield* CircuitBreaker.make({ name: "api" })
+      let attempts = 0
+      const counted = HttpClient.transformResponse(
+        yield* HttpClient.HttpClient,
+        (send) => Effect.suspend(() => (attempts++, send))
+      )
+      const client = protect(Policy.pipeline(yield* Retry.make(quickly), breaker))(counted)
+      const get = (options: HttpClientRequest.Options.NoUrl) => HttpClientRequest.make("GET")(server.url, options)
+      const requests = [
+        ...["李", "a\nb", "a\u0001b"].map((user) => get({ headers: { user } })),
+        get({ headers: { "a b": "c" } }),
+        HttpClientRequest.get(server.url.replace("http", "ftp")),
+        ...name === "node" ? [] : [
+          get({ body: HttpBody.text("body") }),
+          get({ headers: { expect: "100-continue" } }),
+          get({ headers: { upgrade: "websocket" } })
+        ]
+      ]
+      for (const request of requests) {
+        assert.strictEqual((yield* Effect.flip(client.execute(request)))._tag, "HttpClientError")
+      }
+      assert.deepStrictEqual([attempts, server.requests, (yield* breaker.stats).calls], [requests.length, 0, 0])
+    })
+
     test("limit 2 and ten slow bodies: the provider never has more than 2 open responses", function*() {
       const server = yield* upstream((response) => {
         response.write("early, ")

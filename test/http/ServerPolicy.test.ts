@@ -1,6 +1,7 @@
 import { assert, it } from "@effect/vitest"
 import { Cause, Effect, Fiber, Latch, Layer, Schema, Stream } from "effect"
 import { Bulkhead, CircuitBreaker, Dependency, Hedge, Policy, RateLimit, Retry, Status, Timeout } from "effect-bulkhead"
+import { FleetBulkhead } from "effect-bulkhead/fleet"
 import { ServerPolicy, StatusRoute } from "effect-bulkhead/http"
 import { FakeDependency } from "effect-bulkhead/testing"
 import { HttpRouter, HttpServerResponse } from "effect/http"
@@ -234,6 +235,30 @@ it.live("bad requests cannot open a route's breaker, and failures can", () =>
     assert.strictEqual((yield* breaker.stats).failures, 0)
     const url = yield* serveWith(breaker, Effect.fail("broken"))
     assert.deepStrictEqual([(yield* call(url)).status, (yield* call(url)).status], [500, 503])
+  }))
+
+it.live("a 5xx response counts as a failure, is not retried, and holds its permit until it has been sent", () =>
+  Effect.gen(function*() {
+    const bulkhead = yield* Bulkhead.make({ name: "route", limit: 1 })
+    const more = yield* Latch.make()
+    const body = Stream.concat(Stream.make(bytes("so")), Stream.fromEffect(Effect.as(more.await, bytes("rry"))))
+    const policy = Policy.pipeline(yield* Retry.make({ baseDelay: 1 }), bulkhead)
+    const url = yield* serveWith(policy, Effect.succeed(HttpServerResponse.stream(body, { status: 502 })))
+    const head = yield* (yield* open(url)).head
+    assert.strictEqual((yield* bulkhead.stats).active, 1)
+    yield* more.open
+    assert.include(yield* read(head), { status: 502, text: "sorry" })
+    assert.include(yield* until(bulkhead.stats, ({ active }) => active === 0), { admitted: 1, failed: 1, rejected: 0 })
+  }))
+
+it.live("a lost lease is answered like a timeout", () =>
+  Effect.gen(function*() {
+    const lost = Effect.fail(new FleetBulkhead.LeaseLostError({ compartment: "api", detail: "no answer" }))
+    const handler: Effect.Effect<HttpServerResponse.HttpServerResponse, never, HttpRouter.Provided> = lost.pipe(
+      ServerPolicy.protect(Policy.pipeline())
+    )
+    const { headers, status } = yield* call(yield* serve(HttpRouter.add("GET", "/", handler)))
+    assert.deepStrictEqual([status, headers["retry-after"]], [504, undefined])
   }))
 
 it.live("a web handler holds the permit until its body has been read", () =>

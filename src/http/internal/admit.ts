@@ -1,12 +1,14 @@
+import type * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as HttpMethod from "effect/http/HttpMethod"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
-import * as HttpServerRespondable from "effect/http/HttpServerRespondable"
-import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import type * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Scope from "effect/Scope"
+import { failureOf } from "../../internal/errors/outcome.ts"
 import { Repeat } from "../../internal/retry/Repeat.ts"
 import * as Work from "../../Work.ts"
+import { ClientMistake, judgeCause, ServerFault, type Site } from "./answer.ts"
 import { isIdempotentMethod } from "./idempotence.ts"
 import { answerProblem } from "./problems.ts"
 import type { StallGuard } from "./sending.ts"
@@ -16,28 +18,12 @@ type Response = HttpServerResponse.HttpServerResponse
 
 export type Handler<E, R> = Effect.Effect<Response, E, R | HttpServerRequest | Scope.Scope>
 
-const serverError = HttpServerResponse.empty({ status: 500 })
-
-/** Passes through a policy as a success, so that bad requests cannot open a breaker. */
-class ClientMistake<E> {
-  readonly error: E
-
-  constructor(error: E) {
-    this.error = error
-  }
-}
-
-const excuse = <E>(error: E): Effect.Effect<ClientMistake<E>, E> =>
-  Effect.flatMap(
-    HttpServerRespondable.toResponseOrElse(error, serverError),
-    ({ status }) => status < 500 ? Effect.succeed(new ClientMistake(error)) : Effect.fail(error)
-  )
-
 /** Runs a handler under its policy, and keeps the permits until the request's Scope closes after the last byte. */
 export const admit = <E, R>(
   handler: Handler<E, R>,
   choose: (request: HttpServerRequest) => Apply,
-  stalls: StallGuard
+  stalls: StallGuard,
+  site: Site | undefined
 ): Handler<E, R> =>
   // A client that has gone leaves the queue even if its route, once started, cannot be interrupted.
   Effect.interruptibleMask((restore) =>
@@ -46,19 +32,26 @@ export const admit = <E, R>(
       let started = false
       const work = Effect.suspend(() => {
         started = true
-        return Effect.matchEffect(Effect.provideService(restore(handler), Repeat, undefined), {
-          onSuccess: (response) => Effect.as(Work.hold, response),
-          onFailure: excuse
+        return Effect.matchCauseEffect(Effect.provideService(restore(handler), Repeat, undefined), {
+          onSuccess: (response) =>
+            response.status < 500
+              ? Effect.as(Work.hold, response)
+              : Effect.andThen(Work.hold, Effect.fail(new ServerFault(request, response))),
+          onFailure: (cause) => judgeCause(cause, site)
         })
       })
+      const send = (response: Response) => stalls.watch(response, Context.get(context, Scope.Scope))
       // A request's body can be read only once, so only a request without one can run twice.
       const repeat = HttpMethod.hasBody(request.method) ? "never" : "safe"
       return Effect.matchCauseEffect(Effect.provideService(choose(request)(work), Repeat, repeat), {
         onSuccess: (answer): Handler<E, R> =>
-          answer instanceof ClientMistake
-            ? Effect.fail(answer.error)
-            : stalls.watch(answer, Context.get(context, Scope.Scope)),
-        onFailure: (cause) => answerProblem(cause, !started || isIdempotentMethod(request.method))
+          answer instanceof ClientMistake ? Effect.failCause(answer.cause) : send(answer),
+        onFailure: (cause): Handler<E, R> => {
+          const error = failureOf(cause)?.error
+          return error instanceof ServerFault
+            ? send(error.response!)
+            : answerProblem(cause as Cause.Cause<E>, !started || isIdempotentMethod(request.method))
+        }
       })
     })
   )

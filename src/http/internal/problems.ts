@@ -4,6 +4,8 @@ import * as Effect from "effect/Effect"
 import * as HttpClientError from "effect/http/HttpClientError"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as ProblemDetails from "effect/http/ProblemDetails"
+import * as Predicate from "effect/Predicate"
+import { CutShort } from "../../internal/errors/outcome.ts"
 import { isRejection, type Rejection } from "../../Rejection.ts"
 
 type Response = HttpServerResponse.HttpServerResponse
@@ -25,7 +27,16 @@ const timedOut = ProblemDetails.toResponse({
 
 /** A streamed body can fail only with a client error, so its timeout comes as the cause of one. */
 const isTimeout = (error: unknown): boolean =>
+  Predicate.hasProperty(error, CutShort) ||
   Cause.isTimeoutError(HttpClientError.isHttpClientError(error) ? error.cause : error)
+
+/** Whether a response is the answer to a rejection, whatever headers it has gained since. */
+export const isRefusal = (response: Response): boolean => response.body === unavailable.body
+
+export const errorsOf = (cause: Cause.Cause<unknown>): Array<unknown> =>
+  cause.reasons.flatMap((reason) =>
+    reason._tag === "Fail" ? [reason.error] : reason._tag === "Die" ? [reason.defect] : []
+  )
 
 const secondsToWait = ({ retryAfter }: Rejection): number =>
   retryAfter !== undefined && Duration.isFinite(retryAfter) ? Math.max(1, Math.ceil(Duration.toSeconds(retryAfter))) : 1
@@ -35,9 +46,7 @@ const secondsToWait = ({ retryAfter }: Rejection): number =>
  * `mayRepeat` says that sending the request again can do no harm.
  */
 export const answerProblem = <E>(cause: Cause.Cause<E>, mayRepeat: boolean): Effect.Effect<Response, E> => {
-  const errors = cause.reasons.flatMap((reason): Array<unknown> =>
-    reason._tag === "Fail" ? [reason.error] : reason._tag === "Die" ? [reason.defect] : []
-  )
+  const errors = errorsOf(cause)
   if (errors.length === 0 || !errors.every((error) => isRejection(error) || isTimeout(error))) {
     return Effect.failCause(cause)
   }
