@@ -57,13 +57,25 @@ const problemsIn = (result: Result, period: Period, workload: string, bounds: Ch
   return problems.length === 0 || first === undefined ? problems : [...problems, `first seen ${during(first)}`]
 }
 
+/** Being slower than another workload's bound is no sickness, so a workload is compared with itself as well. */
+const slowedDown = (result: Result, { from, to, workloads }: Period, name: string): boolean =>
+  [[0, from], [to, result.total.to]].some(([start, end]) =>
+    start < end && workloads[name].latencyOfAll.mean >= 2 * result.between(start, end).workloads[name].latencyOfAll.mean
+  )
+
 /** A fallback can make a sick workload look well, so a compartment's refusals are evidence too. */
-const wasSick = ({ compartments, workloads }: Period, name: string, bounds: CheckedBounds): boolean =>
-  compartments[name]?.rejected > 0 || (workloads[name]?.arrived > 0 && breaches(workloads[name], bounds).length > 0)
+const wasSick = (result: Result, period: Period, name: string, bounds: CheckedBounds): boolean => {
+  if (period.compartments[name]?.rejected > 0) return true
+  const stats = period.workloads[name]
+  if (stats === undefined || stats.arrived === 0) return false
+  return stats.successRate < (bounds.successRate ?? 1) ||
+    (breaches(stats, bounds).length > 0 && slowedDown(result, period, name))
+}
 
 /**
- * The workload kept its bounds over the range. `whileSick` names a workload that must have broken the same bounds there,
- * or a compartment that must have refused calls: a scenario in which nothing goes wrong shows no containment.
+ * The workload kept its bounds over the range. A scenario in which nothing goes wrong shows no containment, so
+ * `whileSick` names a compartment that must have refused calls there, or a workload that must have missed the same
+ * `successRate`, or broken a latency bound while twice as slow as before or after the range.
  *
  * @example
  * Check.contained(result, { workload: "checkout", whileSick: "delivery", from: "10 seconds", p99: "200 millis" })
@@ -78,8 +90,11 @@ export const contained = <W extends string>(
     const { from = 0, to, whileSick, workload, ...bounds } = checked
     const period: Period = result.between(from, to)
     const problems = problemsIn(result, period, workload, bounds)
-    if (whileSick !== undefined && !wasSick(period, whileSick, bounds)) {
-      problems.push(`${quote(whileSick)} was not sick then: it refused no call and broke no bound`)
+    if (whileSick !== undefined && !wasSick(result, period, whileSick, bounds)) {
+      problems.push(
+        `${quote(whileSick)} was not sick then: it neither lost requests nor slowed down past the bounds. ` +
+          "A slowdown shows only against the time before `from` or after `to`"
+      )
     }
     const cause = whileSick === undefined ? "" : ` while ${quote(whileSick)} was sick`
     return verdict(`${quote(workload)} to stay within its bounds${cause} ${during(period)}`, problems)

@@ -12,7 +12,7 @@ import { Result } from "./internal/record/Result.ts"
 import { drawChart, type Runs } from "./internal/report/chart.ts"
 import { type MeasureName, measures } from "./internal/report/measures.ts"
 import { page } from "./internal/report/page.ts"
-import { periodTables } from "./internal/report/tables.ts"
+import { notesOf, periodTables } from "./internal/report/tables.ts"
 import type * as Simulation from "./Simulation.ts"
 
 /** The chart library could not be loaded, or there was nothing to draw. */
@@ -60,7 +60,7 @@ export const html = (
     const echarts = yield* library
     return page(
       title,
-      named.map(([name, { leaks, total }]) => ({ name, leaks, tables: periodTables(total) })),
+      named.map(([name, result]) => ({ name, notes: notesOf(result), tables: periodTables(result.total) })),
       Object.values(measures).flatMap((measure) => drawChart(echarts, runsOf(named), measure) ?? [])
     )
   })

@@ -83,6 +83,8 @@ export interface Result<W extends string = string, G extends string = string> {
   readonly slices: ReadonlyArray<Period<W, G>>
   /** What was still running, held or queued once the time to settle was up, in words. */
   readonly leaks: ReadonlyArray<string>
+  /** What makes the figures misleading, in words: live bulkheads that shared a name. */
+  readonly warnings: ReadonlyArray<string>
   readonly instances: number
   /** The whole slices from `from` to `to`, which defaults to the end. Any other range throws. */
   between(from: Duration.Input, to?: Duration.Input): Period<W, G>

@@ -84,3 +84,18 @@ it.effect("a leak is named and counted", () =>
       `callers queued in "db": 1`
     ])
   }))
+
+it.effect("a workload that is always slower than the bound is not sick, and one that slows down is", () =>
+  Effect.gen(function*() {
+    const run = (latency: number) =>
+      Effect.flatMap(FakeDependency.make({ latency: 80, changes: [{ at: 2000, latency }] }), ({ call }) => {
+        const arrivals = Arrivals.steady(5)
+        const workloads = { quotes: { arrivals, run: call }, checkout: { arrivals, run: Effect.sleep(20) } }
+        return Simulation.run({ duration: 4000, workloads })
+      })
+    for (const from of [0, 2000]) {
+      const calm = Check.contained(yield* run(90), { ...claim, whileSick: "quotes", from })
+      assert.include(yield* messageOf(calm), `"quotes" was not sick then`)
+    }
+    yield* Check.contained(yield* run(800), { ...claim, whileSick: "quotes" })
+  }))

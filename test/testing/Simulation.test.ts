@@ -1,7 +1,7 @@
 import { assert, describe, it } from "@effect/vitest"
 import { Context, Deferred, Effect, Fiber, Layer, Random, Semaphore } from "effect"
 import { Dependency, Fallback, Work } from "effect-bulkhead"
-import { Arrivals, FakeDependency, Latency, Simulation } from "effect-bulkhead/testing"
+import { Arrivals, FakeDependency, Latency, Report, Simulation } from "effect-bulkhead/testing"
 import { pbkdf2, pbkdf2Sync } from "node:crypto"
 import { once } from "node:events"
 import { readFile } from "node:fs/promises"
@@ -275,3 +275,25 @@ describe("a long run", () => {
       assert.isBelow((slices[3].gauges.heap.last - slices[0].gauges.heap.last) / 90_000, 8, "bytes a request")
     }))
 })
+
+it.effect("a change after the end of the run is refused", () =>
+  Effect.gen(function*() {
+    const { call } = yield* FakeDependency.make({ name: "f", latency: 1, changes: [{ at: "10 minutes", latency: 9 }] })
+    assert.match(yield* defectOf(Simulation.run(ten(call))), /"f": changes.at: expected a time within/)
+    const arrivals = Arrivals.steady(1)
+    const workloads = { w: { arrivals, changes: [{ at: 5000, arrivals }], run: Effect.void } }
+    assert.match(yield* defectOf(Simulation.run({ duration: 1000, workloads })), /changes.*at: expected a time within/)
+  }))
+
+it.effect("a layer provided for each request is counted in full, and its duplicates are reported", () =>
+  Effect.gen(function*() {
+    const perRequest = (millis: number) =>
+      Simulation.run({ ...ten(Effect.provide(Db.protect(Effect.sleep(millis)), Db.layer)), slice: 500 })
+    const overlapping = yield* perRequest(250)
+    assert.deepStrictEqual(overlapping.slices.map(({ compartments }) => compartments.db.admitted), [5, 5])
+    for (const text of [overlapping.warnings.join(), String(overlapping), yield* Report.html(overlapping)]) {
+      assert.include(text, "3 live bulkheads are named")
+    }
+    const apart = yield* perRequest(10)
+    assert.deepStrictEqual([apart.total.compartments.db.admitted, apart.warnings], [10, []])
+  }))

@@ -124,7 +124,7 @@ export class Fake {
     this.peak = Math.max(this.peak, this.running.add(end).size)
     if (provider !== undefined) {
       provider.running++
-      world!.reach(provider, Context.get(context, CurrentRequest))
+      world!.reach(provider, Context.get(context, CurrentRequest), this.settings.changes?.at(-1)?.at ?? 0)
     }
     if (latency === undefined && failureRate === undefined) return end
 

@@ -1,7 +1,9 @@
 import * as Context from "effect/Context"
-import { drawsFor } from "./options.ts"
+import type { Group } from "../../internal/telemetry/Registry.ts"
+import { drawsFor, tooLate } from "./options.ts"
 import type { Load, Recording } from "./record/Recording.ts"
 import type { Tally } from "./record/Tally.ts"
+import { SimulationError } from "./SimulationError.ts"
 import type { Timeline } from "./time/Timeline.ts"
 
 /** One request of a workload, as the fake dependencies that it calls see it. */
@@ -75,9 +77,13 @@ export class World {
     return provider
   }
 
-  /** Counts a call that has just joined `provider.running`. */
-  reach(provider: Provider, request: Request | undefined): void {
+  /** Counts a call that has just joined `provider.running`. `lastChange` is the time of its fake's last change. */
+  reach(provider: Provider, request: Request | undefined, lastChange: number): void {
     if (this.recording === undefined || this.stopped) return
+    if (lastChange > this.recording.duration) {
+      const issue = tooLate(lastChange, this.recording.duration)
+      this.timeline.fail(new SimulationError(`The fake dependency "${provider.name}": changes.at: ${issue}.`))
+    }
     this.loadOf(provider, this.recording.indexAt(this.elapsed)).calls++
     if (request === undefined) return
     request.tally.calls++
@@ -91,14 +97,23 @@ export class World {
     for (const provider of this.providers.values()) this.loadOf(provider, index)
   }
 
-  private loadOf(provider: Provider, index: number): Load {
+  /** The last reading of a policy whose Scope is closing. */
+  retire(group: Group<unknown>, source: unknown): void {
+    this.record((recording) => recording.readPolicy(recording.indexAt(this.elapsed), group, source))
+  }
+
+  private record<A>(write: (recording: Recording) => A): A {
     try {
-      provider.loads ??= this.recording!.dependencies.of(provider.name)
+      return write(this.recording!)
     } catch (error) {
       // Thrown at the caller alone, it would count as one more failed request.
       this.timeline.fail(error)
       throw error
     }
+  }
+
+  private loadOf(provider: Provider, index: number): Load {
+    provider.loads ??= this.record(({ dependencies }) => dependencies.of(provider.name))
     const load = provider.loads[index]
     load.peak = Math.max(load.peak, provider.running)
     return load

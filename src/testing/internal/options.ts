@@ -5,6 +5,7 @@ import * as Schema from "effect/Schema"
 import { check } from "../../internal/options/check.ts"
 import * as F from "../../internal/options/fields.ts"
 import { parseMillis, parseNumber, parseRate } from "../../internal/options/parse.ts"
+import { formatMillis } from "../../internal/time/clock.ts"
 import type { Latency } from "../Latency.ts"
 
 /** `check` for a plain function, which throws. */
@@ -42,6 +43,10 @@ export const changes = <A extends { readonly at: number }>(step: F.Field<A>): F.
     const index = steps.findIndex(({ at }, i) => i > 0 && at <= steps[i - 1].at)
     return index < 0 ? undefined : { path: [index, "at"], issue: "expected a time after the change before it" }
   }))
+
+/** A change after the end never happens, so the run would not be the scenario that it seems to be. */
+export const tooLate = (at: number, duration: number): string =>
+  `expected a time within the ${formatMillis(duration)} simulated, got ${formatMillis(at)}`
 
 /** Each purpose has a stream of its own, so that changing one part of a scenario leaves the others' draws alone. */
 export const randomFor = (seed: number | string, purpose: string): Random.Random =>

@@ -72,6 +72,12 @@ export const Plan: F.Field<Plan> = Struct({
   onProgress: optional(F.callback<(progress: Progress) => void>())
 }).check(Schema.makeFilter(({ duration, slice = duration, workloads }) => {
   if (Object.keys(workloads).length === 0) return { path: ["workloads"], issue: "expected at least one workload" }
+  for (const [name, { changes = [] }] of Object.entries(workloads)) {
+    const late = changes.findIndex(({ at }) => at > duration)
+    if (late >= 0) {
+      return { path: ["workloads", name, "changes", late, "at"], issue: O.tooLate(changes[late].at, duration) }
+    }
+  }
   if (duration / slice <= MAX_SLICES) return undefined
   return { path: ["slice"], issue: `expected at least ${duration / MAX_SLICES} millis, which makes 10,000 slices` }
 }))

@@ -9,6 +9,7 @@ import * as Random from "effect/Random"
 import * as References from "effect/References"
 import * as Scope from "effect/Scope"
 import { check } from "../../internal/options/check.ts"
+import { registryOf } from "../../internal/telemetry/Registry.ts"
 import { formatMillis } from "../../internal/time/clock.ts"
 import * as Status from "../../Status.ts"
 import type { Progress } from "../Simulation.ts"
@@ -73,6 +74,7 @@ const drive = Effect.fnUntraced(function*(plan: Plan, world: World, shared: Serv
   // A layer may bring a registry of its own, which the instances then share.
   const processes = new Map([shared, ...instances].map((one) => [Context.get(one, Metric.MetricRegistry), one]))
   const statuses = Effect.forEach([...processes.values()], (one) => Effect.provideContext(Status.snapshot, one))
+  const registries = [...processes.values()].map(registryOf)
   let reportedAt = performance.now()
   timeline.onPause = () => {
     if (performance.now() - reportedAt < PROGRESS_EVERY) return
@@ -81,6 +83,7 @@ const drive = Effect.fnUntraced(function*(plan: Plan, world: World, shared: Serv
   }
 
   world.start(recording)
+  for (const registry of registries) registry.beforeRemove = (group, source) => world.retire(group, source)
   const scripts = script === undefined ? [] : instances.map((services) => Effect.runForkWith(services)(script))
   for (const fiber of scripts) {
     fiber.addObserver((exit) => {
@@ -90,6 +93,7 @@ const drive = Effect.fnUntraced(function*(plan: Plan, world: World, shared: Serv
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => {
       world.stop()
+      for (const registry of registries) registry.beforeRemove = undefined
       traffic.stop()
       for (const fiber of scripts) fiber.interruptUnsafe()
     })
@@ -99,7 +103,7 @@ const drive = Effect.fnUntraced(function*(plan: Plan, world: World, shared: Serv
   for (let index = 0; index < recording.slices; index++) {
     // Just short of the boundary, since what happens on it belongs to the next slice.
     yield* timeline.sleepUntil(world.nanosAt(recording.startOf(index + 1)) - 1)
-    recording.read(index, yield* statuses)
+    recording.read(index, registries)
     for (const [name, gauge] of Object.entries(plan.gauges ?? {})) {
       for (const one of instances) recording.gauges.of(name)[index] += yield* readGauge(name, gauge, one)
     }
@@ -112,7 +116,7 @@ const drive = Effect.fnUntraced(function*(plan: Plan, world: World, shared: Serv
     leaks = leaksOf(world, traffic, yield* statuses)
     if (leaks.length === 0 || waited === settle) break
   }
-  recording.read(recording.slices - 1, yield* statuses)
+  recording.read(recording.slices - 1, registries)
   return { recording, leaks }
 }, Effect.scoped)
 

@@ -1,4 +1,4 @@
-import type { Status } from "../../../Status.ts"
+import { duplicateWarning, type Group, type Registry } from "../../../internal/telemetry/Registry.ts"
 import { SimulationError } from "../SimulationError.ts"
 import { Counts, Tally } from "./Tally.ts"
 import type { CompartmentStats, GaugeStats, Period } from "./types.ts"
@@ -69,8 +69,10 @@ export class Recording {
   readonly dependencies: Rows<Load>
   readonly gauges: Rows<number>
   private readonly compartments: Rows<Admissions>
-  /** The running totals at the last reading of the status. */
-  private readonly totals = new Map<string, number>()
+  /** Each policy's running totals at its last reading. */
+  private readonly totals = new WeakMap<object, Map<string, number>>()
+  /** For each name, the most bulkheads that were seen with it at once. */
+  private readonly duplicates = new Map<string, { readonly count: number; readonly warning: string }>()
 
   constructor(duration: number, slice: number) {
     this.duration = duration
@@ -91,24 +93,35 @@ export class Recording {
     return Math.min(this.duration, index * this.slice)
   }
 
-  /** Adds what the compartments have done since the last reading. */
-  read(index: number, statuses: ReadonlyArray<Status>): void {
-    statuses.forEach(({ compartments }, instance) => {
-      compartments.forEach(({ breaker, bulkhead, name, rateLimit, scope }, line) => {
-        const twin = line - compartments.findIndex((other) => other.name === name && other.scope === scope)
-        const growth = (label: string, total = 0): number => {
-          const key = `${instance} ${scope} ${twin} ${label} ${name}`
-          const before = this.totals.get(key) ?? 0
-          this.totals.set(key, total)
-          // A total that fell belongs to a policy that was made anew.
-          return total < before ? total : total - before
-        }
-        const slice = this.compartments.of(scope === "fleet" ? `${name} (fleet)` : name)[index]
-        slice.admitted += growth("admitted", bulkhead?.admitted)
-        const rejections = { ...bulkhead?.rejections, Breaker: breaker?.rejected, RateLimit: rateLimit?.rejected }
-        for (const [reason, total] of Object.entries(rejections)) slice.rejections.count(reason, growth(reason, total))
-      })
-    })
+  get warnings(): Array<string> {
+    return [...this.duplicates.values()].map(({ warning }) => warning)
+  }
+
+  /** Adds what the live policies have done since their last reading. */
+  read(index: number, registries: ReadonlyArray<Registry>): void {
+    for (const group of registries.flatMap(({ groups }) => [...groups.values()])) {
+      for (const source of group.sources) this.readPolicy(index, group, source)
+    }
+  }
+
+  readPolicy(index: number, group: Group<unknown>, source: unknown): void {
+    const { kind, name, sources } = group
+    if (kind.status === undefined) return
+    const { breaker, bulkhead, rateLimit, scope } = kind.status(source)
+    const slice = this.compartments.of(scope === "fleet" ? `${name} (fleet)` : name)[index]
+    const totals = this.totals.get(source as object) ?? new Map<string, number>()
+    this.totals.set(source as object, totals)
+    const growth = (label: string, total = 0): number => {
+      const before = totals.get(label) ?? 0
+      totals.set(label, total)
+      return total - before
+    }
+    slice.admitted += growth("admitted", bulkhead?.admitted)
+    const rejections = { ...bulkhead?.rejections, Breaker: breaker?.rejected, RateLimit: rateLimit?.rejected }
+    for (const [reason, total] of Object.entries(rejections)) slice.rejections.count(reason, growth(reason, total))
+    if (kind.unique === true && sources.length > (this.duplicates.get(name)?.count ?? 1)) {
+      this.duplicates.set(name, { count: sources.length, warning: duplicateWarning(group) })
+    }
   }
 
   /** The slices from `first` up to, but not including, `end`. */

@@ -4,7 +4,7 @@ import * as Schema from "effect/Schema"
 import * as F from "../../../internal/options/fields.ts"
 import { formatMillis } from "../../../internal/time/clock.ts"
 import { checked } from "../options.ts"
-import { periodTables } from "../report/tables.ts"
+import { notesOf, periodTables } from "../report/tables.ts"
 import { toText } from "../report/text.ts"
 import type { Recording } from "./Recording.ts"
 import type { Period } from "./types.ts"
@@ -16,6 +16,7 @@ export class Result {
   readonly total: Period
   readonly slices: ReadonlyArray<Period>
   readonly leaks: ReadonlyArray<string>
+  readonly warnings: ReadonlyArray<string>
   readonly instances: number
   readonly #recording: Recording
 
@@ -24,6 +25,7 @@ export class Result {
     this.total = recording.period(0, recording.slices)
     this.slices = Array.from({ length: recording.slices }, (_, index) => recording.period(index, index + 1))
     this.leaks = leaks
+    this.warnings = recording.warnings
     this.instances = instances
   }
 
@@ -41,9 +43,7 @@ export class Result {
   }
 
   toString(): string {
-    return [...periodTables(this.total).map(toText), ...this.leaks.map((leak) => `Left at the end: ${leak}`)].join(
-      "\n\n"
-    )
+    return [...periodTables(this.total).map(toText), ...notesOf(this)].join("\n\n")
   }
 
   [Symbol.for("nodejs.util.inspect.custom")](): string {

@@ -11,7 +11,7 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size
 th, td { padding: .3rem .7rem; border-bottom: 1px solid #e6eaef; text-align: right; white-space: nowrap }
 th { background: #f6f8fa }
 .words { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 7rem }
-.leak { color: #a40e26 }
+.note { color: #a40e26 }
 svg { display: block; width: 100%; min-width: 640px; height: auto }`
 
 const toHtml = ({ head, rows, words }: Table): string => {
@@ -25,7 +25,7 @@ const toHtml = ({ head, rows, words }: Table): string => {
 export interface Section {
   readonly name: string
   readonly tables: ReadonlyArray<Table>
-  readonly leaks: ReadonlyArray<string>
+  readonly notes: ReadonlyArray<string>
 }
 
 /** `charts` are SVG. The page's policy forbids scripts and requests, so it is safe to open and to pass on. */
@@ -39,10 +39,10 @@ export const page = (title: string, sections: ReadonlyArray<Section>, charts: Re
     `<title>${escape(title)}</title>`,
     `<style>${STYLE}</style>`,
     `<h1>${escape(title)}</h1>`,
-    ...sections.flatMap(({ leaks, name, tables }) => [
+    ...sections.flatMap(({ name, notes, tables }) => [
       `<h2>${escape(name || "Whole run")}</h2>`,
       ...tables.map(toHtml),
-      ...leaks.map((leak) => `<p class="leak">Left at the end: ${escape(leak)}</p>`)
+      ...notes.map((note) => `<p class="note">${escape(note)}</p>`)
     ]),
     `<h2>Over time</h2>`,
     ...charts.map((svg) => `<div class="scroll">${svg}</div>`),

@@ -69,3 +69,9 @@ export const sweepTable = (
     ])
   }
 }
+
+/** What goes under a result's tables. */
+export const notesOf = ({ leaks, warnings }: Record<"leaks" | "warnings", ReadonlyArray<string>>): Array<string> => [
+  ...warnings.map((warning) => `Warning: ${warning}`),
+  ...leaks.map((leak) => `Left at the end: ${leak}`)
+]
