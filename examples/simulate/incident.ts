@@ -1,9 +1,10 @@
 // The shop's incident on simulated time: its own logic, HTTP client and policies, with only the network replaced.
 import { Effect, Layer } from "effect"
-import { Policy, Rejection } from "effect-bulkhead"
+import { Rejection } from "effect-bulkhead"
 import { Arrivals, FakeDependency, Simulation } from "effect-bulkhead/testing"
 import { HttpClient, HttpClientResponse } from "effect/http"
 import { Database } from "../shop/Database.ts"
+import { NoDelivery } from "../shop/incident/NoDelivery.ts"
 import { plan } from "../shop/incident/plan.ts"
 import { Delivery, Operations } from "../shop/policies.ts"
 import { Provider } from "../shop/Provider.ts"
@@ -26,8 +27,6 @@ const FakeNetwork = Layer.effect(
     )
   })
 )
-
-const NoDelivery = Layer.succeed(Delivery, { protect: Policy.pipeline() } as Partial<Delivery["Service"]> as never)
 
 /** Also counts the quotes that the shop asked for and those refused, as the real run does: product pages hide them. */
 export const simulateIncident = Effect.fnUntraced(function*(isProtected: boolean) {

@@ -1,5 +1,5 @@
 import { Context, Effect, Layer, Metric, Record, References } from "effect"
-import { Policy, Status } from "effect-bulkhead"
+import { Status } from "effect-bulkhead"
 import { HttpClientRequest } from "effect/http"
 import { Database } from "../Database.ts"
 import { open, openLoop } from "../demo/load.ts"
@@ -9,6 +9,7 @@ import { providerAt } from "../providerClient.ts"
 import { StoreRoutes } from "../routes.ts"
 import { Client, serve } from "../server.ts"
 import { DeliveryWatch } from "./DeliveryWatch.ts"
+import { NoDelivery } from "./NoDelivery.ts"
 import { type Plan, plan as defaultPlan, type Route, routes } from "./plan.ts"
 import { type DeliveryResult, type IncidentResult, type Sample, summarize } from "./results.ts"
 
@@ -30,9 +31,6 @@ export interface Options {
 
 const requestFor = (route: Route, url: string) =>
   route === "checkout" ? HttpClientRequest.post(`${url}/checkout/p1`) : HttpClientRequest.get(`${url}/${route}s/p1`)
-
-/** The same shop with no policy at all around its delivery calls. The client takes nothing else from the service. */
-const NoDelivery = Layer.succeed(Delivery, { protect: Policy.pipeline() } as Partial<Delivery["Service"]> as never)
 
 /** Runs the incident once, in real time, on real loopback servers. */
 export const runIncident: (options: Options) => Effect.Effect<IncidentResult> = Effect.fnUntraced(
