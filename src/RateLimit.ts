@@ -12,9 +12,11 @@ import type { QueueOptions } from "./Bulkhead.ts"
 import * as errors from "./internal/errors/RateLimitError.ts"
 import { check } from "./internal/options/check.ts"
 import * as schemas from "./internal/options/policies.ts"
+import { frameOf, witnessed } from "./internal/permit/Frame.ts"
 import { asPolicy } from "./internal/policy.ts"
 import { Pacer } from "./internal/rate/Pacer.ts"
 import { rateLimitKind, statsOf } from "./internal/rate/telemetry.ts"
+import { type Stage, staged } from "./internal/Staged.ts"
 import { registerCompartment } from "./internal/telemetry/description.ts"
 import { register } from "./internal/telemetry/Registry.ts"
 import { makeReporter } from "./internal/telemetry/Reporter.ts"
@@ -60,6 +62,8 @@ export const layerMemory: Layer.Layer<RateLimiter.RateLimiter> = Layer.provide(
   RateLimiter.layerStoreMemory
 )
 
+const admitted: Stage = { enter: (work, fiber) => witnessed(frameOf(fiber), work) }
+
 /**
  * Makes a rate limit.
  *
@@ -75,7 +79,7 @@ export const make: <const Name extends string>(
     yield* registerCompartment(options.name)
     yield* register(rateLimitKind, options.name, pacer)
     yield* Effect.addFinalizer(() => Effect.sync(() => pacer.close()))
-    return asPolicy<RateLimit<Name>>((work) => Effect.andThen(pacer.takeTurn, work), {
+    return asPolicy<RateLimit<Name>>((work) => Effect.andThen(pacer.takeTurn, staged(admitted, work)), {
       stats: Effect.sync(() => statsOf(pacer))
     })
   }

@@ -8,7 +8,7 @@ import { CircuitBreakerError } from "../errors/CircuitBreakerError.ts"
 import { Blameless, failureOf, outcomeOf } from "../errors/outcome.ts"
 import { build } from "../errors/rejection.ts"
 import type * as Options from "../options/policies.ts"
-import { Current, Frame, frameOf, isImpatient, wasCutOff, workTime } from "../permit/Frame.ts"
+import { Current, Frame, frameOf, isImpatient, wasCutOff, witnessed, workTime } from "../permit/Frame.ts"
 import type { AnyEffect, Stage } from "../Staged.ts"
 import { Broadcast } from "../telemetry/Broadcast.ts"
 import type { Reporter } from "../telemetry/Reporter.ts"
@@ -44,6 +44,7 @@ export class Breaker implements Stage {
 
   enter(work: AnyEffect, fiber: AnyFiber): AnyEffect {
     this.clock = clockOf(fiber)
+    work = witnessed(frameOf(fiber), work)
     if (this.circuit.state === "Closed" && this.options.slowCall === undefined) return this.attempt(fiber, work, 0)
     // A probe's slot and a stopwatch have to end, so no interruption may fall between taking them and watching the call.
     return Effect.uninterruptibleMask((restore) => this.attempt(fiber, restore(work), this.now()))

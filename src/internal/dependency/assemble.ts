@@ -9,8 +9,9 @@ import * as Policy from "../../Policy.ts"
 import * as RateLimit from "../../RateLimit.ts"
 import * as Retry from "../../Retry.ts"
 import * as Timeout from "../../Timeout.ts"
+import { IsFailure } from "../limit/bounded.ts"
 import type * as schemas from "../options/policies.ts"
-import { boundary, Current, frameOf, isOverdue } from "../permit/Frame.ts"
+import { boundary, Current, frameOf, isOverdue, witnessed } from "../permit/Frame.ts"
 import { overdue } from "../permit/TimeLimit.ts"
 import { asPolicy, type Wrap } from "../policy.ts"
 import { enter, type Stage, staged } from "../Staged.ts"
@@ -47,7 +48,9 @@ export const assemble: (name: string, options: Checked) => Effect.Effect<Shape<s
     const timeout = options.timeout === undefined ? undefined : yield* makeTimeout(name, options.timeout)
     const fleet = options.fleet && ((yield* options.fleet) as Policy.Any & { readonly drain?: Effect.Effect<void> })
     const rateLimit = options.rateLimit && (yield* RateLimit.make({ ...options.rateLimit, name }))
-    const bulkhead = options.bulkhead && (yield* Bulkhead.make({ ...options.bulkhead as Bulkhead.Settings, name }))
+    const bulkhead = options.bulkhead && (yield* Bulkhead.make({ ...options.bulkhead as Bulkhead.Settings, name }).pipe(
+      isFailure ? Effect.provideService(IsFailure, isFailure) : identity
+    ))
     const breaker = options.breaker && (yield* CircuitBreaker.make({
       ...options.breaker as CircuitBreaker.Settings,
       name,
@@ -90,7 +93,7 @@ export const assemble: (name: string, options: Checked) => Effect.Effect<Shape<s
         enter: (work, fiber) => {
           const enclosing = frameOf(fiber)
           if (tooLate !== undefined && isOverdue(enclosing)) return tooLate
-          const wrapped = outer(entrance(inner(work)))
+          const wrapped = outer(entrance(inner(witnessed(enclosing, work))))
           return enclosing === undefined
             ? enter(wrapped, fiber)
             : Effect.provideService(wrapped, Current, boundary(enclosing))

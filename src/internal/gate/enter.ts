@@ -9,7 +9,7 @@ import * as Stream from "effect/Stream"
 import type { BulkheadError } from "../errors/BulkheadError.ts"
 import { outcomeOf } from "../errors/outcome.ts"
 import { Call, type Restore } from "../permit/Call.ts"
-import { Current } from "../permit/Frame.ts"
+import { Current, witnessed } from "../permit/Frame.ts"
 import { type Claim, Permit } from "../permit/Permit.ts"
 import { ScopedFrame } from "../permit/ScopedFrame.ts"
 import { TimeLimit } from "../permit/TimeLimit.ts"
@@ -72,6 +72,16 @@ export const withPermit = <A, E, R>(
   claim: Claim,
   work: Effect.Effect<A, E, R>
 ): Effect.Effect<A, E | BulkheadError, R> => acquire(gate, claim, work, runInFiber<A, E, R>)
+
+const runWitnessed = <A, E, R>(permit: Permit, work: Effect.Effect<A, E, R>, restore: Restore) =>
+  runInFiber(permit, witnessed(permit.enclosing, work), restore)
+
+/** `withPermit` for a user's work. */
+export const protect = <A, E, R>(
+  gate: Gate,
+  claim: Claim,
+  work: Effect.Effect<A, E, R>
+): Effect.Effect<A, E | BulkheadError, R> => acquire(gate, claim, work, runWitnessed<A, E, R>)
 
 const bindToScope = (permit: Permit, scope: Scope.Scope): Effect.Effect<ScopedFrame> => {
   const frame = new ScopedFrame(permit)

@@ -4,7 +4,7 @@ import type * as Types from "effect/Types"
 import type { Entrance } from "../../Bulkhead.ts"
 import type { Claim } from "../permit/Permit.ts"
 import { asPolicy } from "../policy.ts"
-import { scopedPermit, streamWithPermit, withPermit } from "./enter.ts"
+import { protect, scopedPermit, streamWithPermit } from "./enter.ts"
 import type { Gate } from "./Gate.ts"
 
 /** A gate as a policy. A claim that was found invalid makes every call a defect. */
@@ -15,7 +15,7 @@ export const entrance = <Name extends string>(gate: Gate, claim: Claim | Error):
   }
   // `with` makes one for each call, so the members are assigned, which is several times faster than copying them.
   const self = asPolicy<Entrance & Types.Mutable<Pick<Entrance, "scoped" | "stream">>>((work) =>
-    withPermit(gate, claim, work)
+    protect(gate, claim, work)
   )
   self.scoped = Effect.suspend(() => scopedPermit(gate, claim))
   self.stream = (stream) => streamWithPermit(gate, claim, stream)

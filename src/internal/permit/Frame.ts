@@ -1,5 +1,6 @@
 import type * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import { type AnyFiber, EPSILON, nowOn } from "../time/clock.ts"
 import type { Permit } from "./Permit.ts"
@@ -39,11 +40,14 @@ export class Frame {
   waited = 0
   /** The calls inside that wait for a permit. Kept only on frames that have one. */
   waits: Set<Permit> | undefined = undefined
+  /** Inside a job, which has to know whether any protected work ran: told how each piece of it ends. */
+  witness: ((exit: Exit.Exit<unknown, unknown>) => undefined) | undefined
 
   constructor(enclosing: Frame | undefined, clock: Clock.Clock, permit?: Permit) {
     this.parent = liveParent(enclosing)
     this.holder = liveHolder(enclosing)
     this.impatient = this.holder?.impatient === true
+    this.witness = enclosing?.witness
     this.clock = clock
     this.permit = permit
     if (permit !== undefined) permit.frame = this
@@ -81,6 +85,10 @@ export const liveHolder = (frame: Frame | undefined): Frame | undefined => {
 export const isImpatient = (frame: Frame | undefined): boolean => liveHolder(frame)?.impatient === true
 
 export const frameOf = (fiber: AnyFiber): Frame | undefined => fiber.getRef(Current)
+
+/** The work that a policy is about to let through, watched by the witness if there is one. */
+export const witnessed = <A, E, R>(frame: Frame | undefined, work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  frame?.witness === undefined ? work : Effect.onExitPrimitive(work, frame.witness)
 
 /** A frame that holds nothing and lets no hold pass. */
 export const boundary = (enclosing: Frame): Frame => {
