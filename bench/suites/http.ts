@@ -1,7 +1,7 @@
 // Requests over loopback. Each contender's process has both ends, so the figures include the other end's work.
 import { NodeHttpClient, NodeHttpServer } from "@effect/platform-node"
 import * as cockatiel from "cockatiel"
-import { Context, Effect, Layer, Stream } from "effect"
+import { Context, Deferred, Effect, Layer, Stream } from "effect"
 import { Dependency } from "effect-bulkhead"
 import { ClientPolicy, ServerPolicy } from "effect-bulkhead/http"
 import { FetchHttpClient, HttpClient, HttpRouter, HttpServer, HttpServerResponse } from "effect/http"
@@ -117,7 +117,17 @@ const serverCase = (title: string, bytes: number, load: Load): Case => {
       "bare route": serving(() => response),
       "cockatiel around the handler": serving(() => {
         const policy = peer()
-        return Effect.promise(() => policy.execute(({ signal }) => Effect.runPromise(response, { signal })))
+        // Like ServerPolicy, it keeps its slot until the response has been sent. It does not watch for stalled clients.
+        return Effect.gen(function*() {
+          const sent = Deferred.makeUnsafe<void>()
+          yield* Effect.addFinalizer(() => Deferred.succeed(sent, undefined))
+          return yield* Effect.callback<HttpServerResponse.HttpServerResponse>((resume) => {
+            const work = Effect.flatMap(response, (answer) => (resume(Effect.succeed(answer)), Deferred.await(sent)))
+            policy.execute(({ signal }) => Effect.runPromise(work, { signal })).catch((error) =>
+              resume(Effect.die(error))
+            )
+          })
+        })
       })
     }
   }

@@ -51,6 +51,20 @@ describe.each(
       assert.deepStrictEqual([attempts, server.requests, (yield* breaker.stats).calls], [requests.length, 0, 0])
     })
 
+    test("a body of known length obeys maxBodySize over MaxBodySize, and fails if it is cut short", function*() {
+      const server = yield* upstream((response, number) => {
+        response.writeHead(404, { "content-length": 10 })
+        if (number < 3) response.end("0123456789")
+        else response.write("01234", () => response.destroy())
+      })
+      const get = (maxBodySize: number) =>
+        Effect.flatMap(clientWith(Policy.pipeline(), { maxBodySize }), (client) => text(client.get(server.url)))
+      const small = Effect.provideService(HttpIncomingMessage.MaxBodySize, ByteSize.bytes(5))
+      assert.strictEqual(yield* small(get(10)), "0123456789")
+      assert.include((yield* Effect.flip(get(9))).message, "over 9 bytes")
+      assert.strictEqual((yield* Effect.flip(get(10)))._tag, "HttpClientError")
+    })
+
     test("limit 2 and ten slow bodies: the provider never has more than 2 open responses", function*() {
       const server = yield* upstream((response) => {
         response.write("early, ")

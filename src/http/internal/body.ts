@@ -3,11 +3,15 @@ import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as HttpIncomingMessage from "effect/http/HttpIncomingMessage"
 import * as Stream from "effect/Stream"
+import type { AnyFiber } from "../../internal/time/clock.ts"
 import { type Body, GuardedResponse } from "./GuardedResponse.ts"
 import { hopeless, isUnsuccessful } from "./verdict.ts"
 
 /** Far above an API's answer, and small enough that a full bulkhead of them fits in memory. */
 const DEFAULT_MAX_BYTES = 16 * 1024 * 1024
+
+/** Up to here a Stream's set-up is most of the cost. Past it, the clients' own readers are no quicker. */
+const SMALL_BYTES = 64 * 1024
 
 export const hasNoBody = ({ headers, request, status }: HttpClientResponse): boolean =>
   request.method === "HEAD" || status === 204 || status === 205 || status === 304 || headers["content-length"] === "0"
@@ -31,6 +35,14 @@ const join = (chunks: ReadonlyArray<Uint8Array>, size: number): Uint8Array<Array
   return bytes
 }
 
+const capOf = (fiber: AnyFiber, maxBytes?: number): number =>
+  maxBytes ?? Number(fiber.getRef(HttpIncomingMessage.MaxBodySize) ?? DEFAULT_MAX_BYTES)
+
+const tooLarge = (response: HttpClientResponse, max: number): Effect.Effect<never, HttpClientError.HttpClientError> => {
+  const error = decodeError(response, `the body is over ${max} bytes: raise maxBodySize, or read it as a stream`)
+  return Effect.fail(isUnsuccessful(response.status) && response.status !== 429 ? error : hopeless(error))
+}
+
 /** Counts the bytes as they come, since a length may be missing, or be that of a compressed body. */
 export const collect = (
   response: HttpClientResponse,
@@ -38,7 +50,7 @@ export const collect = (
   maxBytes: number | undefined
 ): Body["bytes"] =>
   Effect.withFiber((fiber) => {
-    const max = maxBytes ?? Number(fiber.getRef(HttpIncomingMessage.MaxBodySize) ?? DEFAULT_MAX_BYTES)
+    const max = capOf(fiber, maxBytes)
     const chunks: Array<Uint8Array> = []
     let size = 0
     const read = Stream.runForEachArray(stream, (more) => {
@@ -46,11 +58,24 @@ export const collect = (
         size += chunk.length
         chunks.push(chunk)
       }
-      if (size <= max) return Effect.void
-      const error = decodeError(response, `the body is over ${max} bytes: raise maxBodySize, or read it as a stream`)
-      return Effect.fail(isUnsuccessful(response.status) && response.status !== 429 ? error : hopeless(error))
+      return size <= max ? Effect.void : tooLarge(response, max)
     })
     return Effect.map(read, () => join(chunks, size))
+  })
+
+/** A transport stops at the length of a plain body, so a small one can take the client's own, quicker reader. */
+const readAll = (response: HttpClientResponse, maxBytes: number | undefined): Body["bytes"] =>
+  Effect.withFiber((fiber) => {
+    const { headers } = response
+    const max = capOf(fiber, maxBytes)
+    const isPlain = headers["content-encoding"] === undefined && headers["transfer-encoding"] === undefined
+    // That reader obeys `MaxBodySize`, whatever `maxBytes` says.
+    return isPlain && Number(headers["content-length"]) <= Math.min(SMALL_BYTES, max, capOf(fiber))
+      ? Effect.flatMap(
+        response.arrayBuffer,
+        (bytes) => bytes.byteLength <= max ? Effect.succeed(new Uint8Array(bytes)) : tooLarge(response, max)
+      )
+      : collect(response, streamOf(response), max)
   })
 
 /** Reads the whole body, so that the response no longer needs its connection. */
@@ -58,7 +83,7 @@ export const buffer = (
   response: HttpClientResponse,
   maxBytes: number | undefined
 ): Effect.Effect<HttpClientResponse, HttpClientError.HttpClientError> =>
-  Effect.map(collect(response, streamOf(response), maxBytes), (bytes) =>
+  Effect.map(readAll(response, maxBytes), (bytes) =>
     new GuardedResponse(response, {
       bytes: Effect.succeed(bytes),
       stream: bytes.length === 0 ? Stream.empty : Stream.succeed(bytes),
