@@ -1,8 +1,11 @@
+// #region imports
 import { NodeHttpServer } from "@effect/platform-node"
 import { Effect, Layer, Stream } from "effect"
 import { Dependency } from "effect-bulkhead"
 import { ClientPolicy, ServerPolicy, StatusRoute } from "effect-bulkhead/http"
-import { HttpClient, HttpRouter, HttpServerResponse } from "effect/http"
+import { FetchHttpClient, HttpClient, HttpClientRequest, HttpRouter, HttpServer, HttpServerResponse } from "effect/http"
+import { createServer } from "node:http"
+// #endregion
 
 // #region client
 class Prices extends Dependency.Service<Prices>()("prices", {
@@ -12,22 +15,33 @@ class Prices extends Dependency.Service<Prices>()("prices", {
   retry: { times: 2 }
 }) {}
 
-const price = Effect.gen(function*() {
-  const client = (yield* HttpClient.HttpClient).pipe(ClientPolicy.protect(Prices), HttpClient.filterStatusOk)
-  // Fails with HttpClientError | TimeoutError | BulkheadError<"prices"> | CircuitBreakerError<"prices">
-  const response = yield* client.get("/prices/1")
-  return yield* response.json
-})
+const price = (baseUrl: string) =>
+  Effect.gen(function*() {
+    const client = (yield* HttpClient.HttpClient).pipe(
+      HttpClient.mapRequest(HttpClientRequest.prependUrl(baseUrl)),
+      ClientPolicy.protect(Prices, { maxBodySize: "1 MiB" }),
+      HttpClient.filterStatusOk
+    )
+    // Fails with HttpClientError | TimeoutError | BulkheadError<"prices"> | CircuitBreakerError<"prices">
+    const response = yield* client.get("/prices/1")
+    return yield* response.json
+  })
+
+// Provide these once, at the top of the program.
+const Clients = Layer.mergeAll(Prices.layer, FetchHttpClient.layer)
 // #endregion
 
 // #region streaming
 class Exports extends Dependency.Service<Exports>()("exports", { timeout: "10 minutes", bulkhead: { limit: 2 } }) {}
 
-const lines = Effect.gen(function*() {
-  const client = (yield* HttpClient.HttpClient).pipe(ClientPolicy.protectStreaming(Exports))
-  const response = yield* client.get("/export") // requires a Scope, whose end drops the response
-  return yield* response.stream.pipe(Stream.decodeText(), Stream.splitLines, Stream.runCount)
-}).pipe(Effect.scoped)
+const lines = (baseUrl: string) =>
+  Effect.gen(function*() {
+    const client = (yield* HttpClient.HttpClient).pipe(
+      ClientPolicy.protectStreaming(Exports, { readWithin: "5 seconds" })
+    )
+    const response = yield* client.get(`${baseUrl}/export`) // requires a Scope, whose end drops the response
+    return yield* response.stream.pipe(Stream.decodeText(), Stream.splitLines, Stream.runCount)
+  }).pipe(Effect.scoped)
 // #endregion
 
 // #region server
@@ -41,18 +55,20 @@ const ApiRoutes = Layer.mergeAll(
   HttpRouter.add("GET", "/export", HttpServerResponse.stream(Stream.encodeText(Stream.make("a\n", "b\n"))))
 ).pipe(Layer.provide(ServerPolicy.layer((request) => Api.with({ key: request.headers["x-tenant"] }))))
 
-const Server = HttpRouter.serve(Layer.mergeAll(ApiRoutes, ServerPolicy.layerProblems, StatusRoute.layer()))
+const Server = HttpRouter.serve(Layer.mergeAll(ApiRoutes, ServerPolicy.layerProblems, StatusRoute.layer())).pipe(
+  Layer.provideMerge(NodeHttpServer.layer(createServer, { host: "127.0.0.1", port: 0 }))
+)
 // #endregion
 
 // #region shutdown
 const App = Layer.effectDiscard(Effect.addFinalizer(() => Api.drain)).pipe(
-  Layer.provide(Server),
+  Layer.provideMerge(Server),
   Layer.provide(Api.layer)
 )
 // #endregion
 
-await Effect.all([price, lines]).pipe(
+await HttpServer.addressFormattedWith((url) => Effect.all([price(url), lines(url)])).pipe(
   Effect.flatMap(Effect.log),
-  Effect.provide(Layer.mergeAll(App, Prices.layer, Exports.layer).pipe(Layer.provideMerge(NodeHttpServer.layerTest))),
+  Effect.provide([App, Clients, Exports.layer]),
   Effect.runPromise
 )
