@@ -5,7 +5,6 @@
  */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import * as errors from "./internal/errors/BulkheadError.ts"
@@ -14,7 +13,7 @@ import { Fifo } from "./internal/gate/Fifo.ts"
 import { Gate } from "./internal/gate/Gate.ts"
 import { openGate } from "./internal/gate/open.ts"
 import { gateKind, statsOf } from "./internal/gate/telemetry.ts"
-import { startLimit } from "./internal/limit/bounded.ts"
+import { IsFailure, startLimit } from "./internal/limit/bounded.ts"
 import { check } from "./internal/options/check.ts"
 import * as schemas from "./internal/options/policies.ts"
 import { PLAIN } from "./internal/permit/Permit.ts"
@@ -112,8 +111,6 @@ export interface Bulkhead<Name extends string = string, Partition extends string
 
 const kind = gateKind("process")
 
-const resizeSchema = Schema.Struct({ limit: schemas.limit })
-
 /**
  * Makes a bulkhead that drains when the Scope closes.
  *
@@ -129,10 +126,16 @@ export const make: <const Name extends string, const Partition extends string = 
     const { name } = options
     const reporter = yield* makeReporter(name)
     const reserved = Object.values(options.partitions ?? {}).reduce((sum, { reserved = 0 }) => sum + reserved, 0)
+    const isFailure = yield* IsFailure
     const start = (limit: typeof options.limit) =>
       typeof limit === "number"
         ? { initial: limit, algorithm: undefined }
-        : startLimit({ ...limit, algorithm: limit.algorithm ?? Limit.adaptive(limit).algorithm }, reserved, reporter)
+        : startLimit(
+          { ...limit, algorithm: limit.algorithm ?? Limit.adaptive(limit).algorithm },
+          reserved,
+          reporter,
+          isFailure
+        )
     const { algorithm, initial } = start(options.limit)
     const shares = options.partitions !== undefined || options.perKey !== undefined
     const gate = new Gate(
@@ -151,7 +154,9 @@ export const make: <const Name extends string, const Partition extends string = 
       },
       stats: Effect.sync(() => statsOf(gate)),
       resize: Effect.fnUntraced(function*(limit: number | Limit.Limit) {
-        const { algorithm, initial: to } = start((yield* check("bulkhead", resizeSchema, { limit }, name)).limit)
+        // A number may squeeze the reservations. A Limit stays above them, so with too low a `max` it could never move.
+        const change = typeof limit === "number" ? { limit } : { limit, partitions: options.partitions }
+        const { algorithm, initial: to } = start((yield* check("bulkhead", schemas.bulkhead, change, name)).limit)
         const from = gate.capacity.limit
         yield* Effect.withFiber((fiber) => {
           reporter.log(Effect.logInfo(`Bulkhead ${JSON.stringify(name)} resized from ${from} to ${to}`))

@@ -15,6 +15,7 @@ export interface Sample {
   readonly latency: number
   /** Milliseconds more that it held its permit while it waited for a rate limit or another bulkhead inside. */
   readonly waited: number
+  /** In a Dependency, an error that its `isFailure` rejects is an answer, and so a success. */
   readonly outcome: "succeeded" | "failed" | "timedOut"
   /** Permits that the call took. */
   readonly weight: number

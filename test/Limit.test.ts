@@ -76,6 +76,27 @@ describe("a Limit of the user's own", () => {
       assert.strictEqual(yield* limitOf(bulkhead), 7)
     }))
 
+  it.effect("hears of an error that a Dependency's isFailure rejects as a success, after a resize too", () =>
+    Effect.gen(function*() {
+      const outcomes: Array<string> = []
+      const limit = own(({ outcome }) => (outcomes.push(outcome), 5))
+      class Users extends Dependency.Service<Users>()("users", {
+        timeout: 30,
+        isFailure: (error) => error === "down",
+        bulkhead: { limit }
+      }) {}
+      yield* Effect.gen(function*() {
+        const { bulkhead } = yield* Users
+        for (const call of [Effect.fail("not found"), Effect.fail("down"), Effect.die("bug"), Effect.never]) {
+          yield* start(Users.protect(call))
+        }
+        yield* TestClock.adjust(30)
+        yield* bulkhead.resize(limit)
+        assert.strictEqual(yield* Effect.flip(Users.protect(Effect.fail("not found"))), "not found")
+      }).pipe(Effect.provide(Users.layer))
+      assert.deepStrictEqual(outcomes, ["succeeded", "failed", "failed", "timedOut", "succeeded"])
+    }))
+
   it.effect("admits waiters as soon as it rises", () =>
     Effect.gen(function*() {
       const queue = { size: 20, maxWait: "Infinity" } as const
@@ -135,6 +156,16 @@ describe("Limit.adaptive", () => {
       assert.strictEqual(yield* limitOf(bulkhead), 30)
       yield* saturate(bulkhead)
       assert.isAtLeast(yield* limitOf(bulkhead), 45)
+    }))
+
+  it.effect("is refused by resize when its max does not cover the reservations, as it is by make", () =>
+    Effect.gen(function*() {
+      const bulkhead = yield* Bulkhead.make({ name: "db", limit: 10, partitions: { pay: { reserved: 6 } } })
+      const message = yield* defectOf(bulkhead.resize(Limit.adaptive({ min: 1, max: 5 })))
+      assert.match(message, /limit: .*at least the 6 permits that the partitions have reserved/)
+      assert.strictEqual(yield* limitOf(bulkhead), 10)
+      yield* bulkhead.resize(Limit.adaptive({ min: 1, max: 6 }))
+      assert.strictEqual(yield* limitOf(bulkhead), 6)
     }))
 
   it.effect("does not undo a pause when running calls end", () =>

@@ -1,11 +1,12 @@
 import type * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
+import type * as Exit from "effect/Exit"
 import * as Latch from "effect/Latch"
-import type * as Limit from "../../Limit.ts"
 import { List } from "../collections/List.ts"
 import { BulkheadError, type Reason } from "../errors/BulkheadError.ts"
 import type { Outcome } from "../errors/outcome.ts"
 import { build } from "../errors/rejection.ts"
+import type { Running } from "../limit/bounded.ts"
 import { beginWait, endWait, isOverdue, workTime } from "../permit/Frame.ts"
 import type { Permit } from "../permit/Permit.ts"
 import { annotate, type Reporter } from "../telemetry/Reporter.ts"
@@ -41,7 +42,7 @@ export class Gate {
   /** Opens once the gate is closed and nothing runs. */
   readonly drained: Latch.Latch = Latch.makeUnsafe()
   admission: Admission
-  algorithm: Limit.Algorithm | undefined = undefined
+  algorithm: Running | undefined = undefined
   closed = false
   /** The time to drain is over. */
   halted = false
@@ -111,7 +112,7 @@ export class Gate {
   }
 
   /** The call has its outcome, although its work may go on. */
-  settle(permit: Permit, outcome: Outcome, now: number): void {
+  settle(permit: Permit, outcome: Outcome, now: number, exit?: Exit.Exit<unknown, unknown>): void {
     this.tally.outcomes[outcome]++
     if (this.algorithm === undefined || outcome === "interrupted" || outcome === "refusedInside") return
     const { limit } = this.capacity
@@ -121,7 +122,8 @@ export class Gate {
     const wallClock = permit.clock.currentTimeMillisUnsafe()
     const { idleReserved = 0 } = this.admission
     const inFlight = permit.load
-    const next = this.algorithm({ now, wallClock, latency, waited, outcome, weight, limit, inFlight, idleReserved })
+    const sample = { now, wallClock, latency, waited, outcome, weight, limit, inFlight, idleReserved }
+    const next = this.algorithm(sample, exit)
     if (next !== limit) this.resize(next, permit.clock)
   }
 

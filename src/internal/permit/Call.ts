@@ -116,7 +116,7 @@ export class Call<A = unknown, E = unknown> extends Frame {
   private finish(exit: Exit.Exit<A, E>): void {
     this.timer?.cancel()
     const now = this.permit === undefined ? undefined : nowOn(this.clock)
-    if (!this.interrupted) this.permit?.settle(outcomeOf(exit), now!)
+    if (!this.interrupted) this.permit?.settle(outcomeOf(exit), now!, exit)
     else if (this.outlivedInterruption || Exit.hasDies(exit)) reportLate(this, this.context, exit)
     this.end(now)
     this.hold?.release()

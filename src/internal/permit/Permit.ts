@@ -1,5 +1,6 @@
 import type * as Clock from "effect/Clock"
 import type * as Effect from "effect/Effect"
+import type * as Exit from "effect/Exit"
 import type { BulkheadError } from "../errors/BulkheadError.ts"
 import type { Outcome } from "../errors/outcome.ts"
 import type { Gate } from "../gate/Gate.ts"
@@ -61,8 +62,8 @@ export class Permit {
     return isImpatient(this.enclosing)
   }
 
-  settle(outcome: Outcome, now: number): void {
-    this.gate.settle(this, outcome, now)
+  settle(outcome: Outcome, now: number, exit?: Exit.Exit<unknown, unknown>): void {
+    this.gate.settle(this, outcome, now, exit)
   }
 
   abandon(): void {
