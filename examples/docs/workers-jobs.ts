@@ -4,6 +4,8 @@ import { Jobs, WorkerPool } from "effect-bulkhead/workers"
 import { Tasks } from "./workers/tasks.ts"
 
 // #region jobs
+const hasEnded = (state?: Jobs.State<number, unknown>) => state?._tag === "Succeeded" || state?._tag === "Failed"
+
 const program = Effect.gen(function*() {
   const entry = new URL("./workers/entry.ts", import.meta.url)
   const pool = yield* WorkerPool.make(Tasks, { name: "report-workers", entry, size: 2, timeout: "1 minute" })
@@ -18,11 +20,12 @@ const program = Effect.gen(function*() {
   })
 
   const id = crypto.randomUUID()
-  states.set(id, { _tag: "Waiting" }) // before the offer, since the job may start at once
+  // Before the offer, since the job may start at once. A known id keeps its record, since its offer is ignored.
+  if (!states.has(id)) states.set(id, { _tag: "Waiting" })
   yield* reports.offer({ below: 1_000_000 }, { id })
 
   yield* Effect.sync(() => states.get(id)).pipe(
-    Effect.repeat({ schedule: Schedule.spaced("50 millis"), until: (state) => state?._tag === "Succeeded" }),
+    Effect.repeat({ schedule: Schedule.spaced("50 millis"), until: hasEnded }),
     Effect.tap((state) => Effect.log(state))
   )
 })

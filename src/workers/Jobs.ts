@@ -1,6 +1,6 @@
 /**
  * Durable jobs: Effect's `PersistedQueue`, worked off under a bulkhead. A job runs at least once, and a lack of room
- * never costs it an attempt.
+ * to start never costs it an attempt.
  *
  * @module
  */
@@ -68,13 +68,13 @@ export interface Stats {
   readonly retried: number
   /** Failed for the last time. */
   readonly failed: number
-  /** Interrupted, or refused by a policy inside. No attempt was spent. */
+  /** Interrupted by a drain, or refused before any protected call had run. No attempt was spent. */
   readonly putBack: number
 }
 
 /** A queue of jobs that this process works on. */
 export interface Jobs<Job, R = never> {
-  /** Stores a job and returns its id. A second offer with the same `id` is ignored. */
+  /** Stores a job and returns its id. An `id` that the store remembers, even a finished job's, is ignored. */
   readonly offer: PersistedQueue.PersistedQueue<Job, R>["offer"]
   readonly stats: Effect.Effect<Stats>
   /** Stops for good: claims no more jobs, gives running ones `drain` to end, then interrupts them and puts them back. */
@@ -114,7 +114,7 @@ export const make: <S extends Schema.Constraint, A, E, R, R2 = never, Lost = nev
   const queue = yield* PersistedQueue.make({
     name,
     schema: input.schema,
-    maxAttempts,
+    maxAttempts: maxAttempts + 1,
     retrySchedule: input.retrySchedule
   })
   const tally = { running: 0, succeeded: 0, retried: 0, failed: 0, putBack: 0 }

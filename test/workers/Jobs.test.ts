@@ -1,6 +1,6 @@
 import { assert, describe, it } from "@effect/vitest"
 import { Deferred, Effect, Fiber, Layer, Schedule, Schema, type Scope } from "effect"
-import { Bulkhead, type Policy, Work } from "effect-bulkhead"
+import { Bulkhead, CircuitBreaker, Dependency, type Policy, RateLimit, Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 import { Jobs, WorkerPool } from "effect-bulkhead/workers"
 import { PersistedQueue, Redis } from "effect/persistence"
@@ -95,8 +95,81 @@ describe("jobs", () => {
     const { putBack } = yield* jobs.stats
     assert.isTrue(putBack > 3 && putBack <= 45, `${putBack} tries`)
     yield* inner.resize(1)
-    yield* pass(1000)
+    yield* pass(30_000)
     assert.include(yield* jobs.stats, { succeeded: 3, failed: 0 })
+  })
+
+  test("that keep being refused back off, are logged, and hold up neither other jobs nor a drain", function*() {
+    yield* observed(({ logs }) =>
+      Effect.gen(function*() {
+        const [outer, full] = [yield* limitOf(1, "outer"), yield* limitOf(0, "full")]
+        const run = (job: number) => job === 1 ? outer(full(Effect.void)) : Effect.void
+        const jobs = yield* make(yield* limitOf(1), run, { maxAttempts: 1, drain: "1 hour" })
+        yield* jobs.offer(1, { id: "a" })
+        yield* pass(60_000)
+        assert.include(yield* jobs.stats, { putBack: 8, failed: 0 })
+        assert.deepStrictEqual(
+          logs,
+          [2, 4, 8].map((n) => `Warn Job "a" of "reports" was refused ${n} times in a row, with no attempt spent`)
+        )
+        yield* jobs.offer(2)
+        yield* pass(20)
+        assert.include(jobs.log, "2 Succeeded #1")
+        yield* jobs.drain
+        const queue = yield* PersistedQueue.make({ name: "reports", schema: Schema.Int })
+        assert.deepStrictEqual(yield* queue.take((_, info) => Effect.succeed(info)), { id: "a", attempts: 1 })
+      })
+    )
+  })
+
+  class Mail extends Dependency.Service<Mail>()("mail", { timeout: "1 second" }) {}
+  const policies: Record<string, Effect.Effect<Policy.Policy<unknown>, unknown, Scope.Scope>> = {
+    "bulkhead": limitOf(1, "first"),
+    "breaker": CircuitBreaker.make({ name: "first" }),
+    "rate limit": Effect.provide(RateLimit.make({ name: "first", limit: 9, window: 1000 }), RateLimit.layerMemory),
+    "dependency": Effect.provide(Mail.use(({ protect }) => Effect.succeed(protect)), Mail.layer)
+  }
+  for (const [kind, policy] of Object.entries(policies)) {
+    test(`spend an attempt when refused after a call through a ${kind} has run`, function*() {
+      const [first, full] = [yield* policy, yield* limitOf(0, "full")]
+      let effects = 0
+      const run = () => Effect.andThen(first(Effect.sync(() => effects++)), full(Effect.void))
+      const jobs = yield* make(yield* limitOf(1), run, { maxAttempts: 2 })
+      yield* jobs.offer(1)
+      yield* pass(60_000)
+      assert.strictEqual(effects, 2)
+      assert.strictEqual(jobs.log.at(-1), "1 Failed #2")
+    })
+  }
+
+  test("spend an attempt when they interrupt themselves", function*() {
+    const run = () => Effect.flatMap(Effect.tap(Effect.forkChild(Effect.never), Fiber.interrupt), Fiber.join)
+    const jobs = yield* make(yield* limitOf(1), run, { maxAttempts: 2 })
+    yield* jobs.offer(1)
+    yield* pass(600_000)
+    assert.deepStrictEqual(jobs.log, ["1 Running #1", "1 Waiting #1", "1 Running #2", "1 Failed #2"])
+  })
+
+  for (const which of ["own", "inner"] as const) {
+    test(`spend no attempt when their ${which} bulkhead drains under them`, function*() {
+      const bulkheads = { own: yield* limitOf(1), inner: yield* limitOf(1, "inner") }
+      const jobs = yield* make(bulkheads.own, () => bulkheads.inner(Effect.never), { maxAttempts: 1 })
+      yield* jobs.offer(1)
+      yield* pass(1000)
+      yield* bulkheads[which].drain
+      yield* pass(1000)
+      assert.deepStrictEqual(jobs.log.slice(0, 2), ["1 Running #1", "1 Waiting #1"])
+      assert.include(yield* jobs.stats, { failed: 0 })
+    })
+  }
+
+  test("ignore an id that has finished, unless it is offered until executed", function*() {
+    const jobs = yield* make(yield* limitOf(1), () => Effect.void)
+    for (const [job, deduplicate] of [[1], [2], [3, "untilExecuted"]] as const) {
+      yield* jobs.offer(job, { id: "a", deduplicate })
+      yield* pass(1000)
+    }
+    assert.deepStrictEqual(jobs.log, ["1 Running #1", "1 Succeeded #1", "3 Running #1", "3 Succeeded #1"])
   })
 
   test("wait in the queue of a bulkhead inside", function*() {
@@ -230,25 +303,40 @@ describeWithRedis("jobs in Redis", () => {
   const store = Layer.unwrap(Effect.map(redisServer, ({ url }) => redisStore(url)))
   const count = (command: string, key: string) => Redis.Redis.use((redis) => redis.send<number>(command, key))
 
-  it.live("lose none when their process gets SIGKILL", () =>
+  it.live("lose none when their process gets SIGKILL, and report one that was on its last attempt", () =>
     Effect.gen(function*() {
       const dir = yield* tempDir
       const { url } = yield* redisServer
       yield* Effect.gen(function*() {
         const queue = yield* PersistedQueue.make({ name: "reports", schema: Schema.Int })
-        yield* Effect.forEach([1, 2, 3, 4, 5], (job) => queue.offer(job))
+        yield* Effect.forEach([1, 2, 3, 4, 5], (job) => queue.offer(job, { id: `${job}` }))
+        // The second job starts its second attempt of two in the replica.
+        yield* Redis.Redis.use((redis) => redis.send("HSET", "effectq:reports:attempts", "2", "1"))
         const replica = yield* node(fixture("replica"), url, dir)
         yield* eventually(() => readdirSync(dir).length === 2)
         assert.strictEqual(yield* count("LLEN", "effectq:reports"), 3)
         replica.kill("SIGKILL")
-        const jobs = yield* make(yield* limitOf(2), () => Effect.void)
-        yield* until(jobs.stats, ({ succeeded }) => succeeded === 5)
+        const jobs = yield* make(yield* limitOf(2), () => Effect.void, { maxAttempts: 2 })
+        yield* until(jobs.stats, ({ failed, succeeded }) => succeeded === 4 && failed === 1)
+        yield* until(count("LLEN", "effectq:reports:failed"), (length) => length === 1)
+        assert.notInclude(jobs.log, "2 Running #2")
         assert.sameMembers(
-          jobs.log.filter((line) => line.includes("Succeeded")),
-          ["1 Succeeded #2", "2 Succeeded #2", "3 Succeeded #1", "4 Succeeded #1", "5 Succeeded #1"]
+          jobs.log.filter((line) => !line.includes("Running")),
+          ["1 Succeeded #2", "2 Failed #2", "3 Succeeded #1", "4 Succeeded #1", "5 Succeeded #1"]
         )
       }).pipe(Effect.scoped, Effect.provide(redisStore(url)))
     }))
+
+  it.live("are kept as failed, with their own cause, as soon as the last attempt fails", () =>
+    Effect.gen(function*() {
+      const retrySchedule = Schedule.spaced("1 hour")
+      const jobs = yield* make(yield* limitOf(1), () => Effect.fail("no paper"), { maxAttempts: 1, retrySchedule })
+      yield* jobs.offer(1)
+      const failed = Redis.Redis.use((redis) => redis.send<Array<string>>("LRANGE", "effectq:reports:failed", "0", "9"))
+      const [record] = yield* until(failed, ({ length }) => length === 1)
+      assert.include(JSON.parse(record).lastFailure, "no paper")
+      assert.deepStrictEqual(jobs.log, ["1 Running #1", "1 Failed #1"])
+    }).pipe(Effect.scoped, Effect.provide(store)))
 
   it.live("go back to the store at shutdown, and the idle permit goes back to the bulkhead", () =>
     Effect.gen(function*() {

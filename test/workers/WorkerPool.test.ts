@@ -1,5 +1,5 @@
 import { afterEach, assert, beforeEach, describe, it, vi } from "@effect/vitest"
-import { Effect, Fiber, Metric, Scheduler, Schema } from "effect"
+import { Cause, Effect, Fiber, Metric, Scheduler, Schema } from "effect"
 import { Bulkhead, Status } from "effect-bulkhead"
 import { WorkerPool } from "effect-bulkhead/workers"
 import { Rpc, RpcGroup } from "effect/rpc"
@@ -63,6 +63,11 @@ describe.each(["process", "thread"] as const)("a pool with %s isolation", (isola
       )
       assert.strictEqual(traceId, span.traceId)
       assert.include(yield* pool.stats, { active: 0, started: 1, succeeded: 3, failed: 4 })
+      const thrown = yield* Effect.flip(Effect.sandbox(pool.run("Throw", undefined)))
+      assert.match(Cause.pretty(thrown), /a bug in the task\s+at .*entry\.js:\d+/)
+      // A task's own messages to its parent are ignored.
+      for (const message of [null, "text", [], [1, null]]) yield* pool.run("Post", message)
+      assert.include(yield* pool.stats, { started: 1 })
     }))
 
   it.effect("reads as busy after an endless task times out until the worker is dead, and then works again", () =>

@@ -1,4 +1,4 @@
-import { Effect } from "effect"
+import { Effect, Layer, Logger } from "effect"
 import { WorkerPool } from "effect-bulkhead/workers"
 import { Tasks, TooLarge } from "./tasks.ts"
 
@@ -18,5 +18,5 @@ WorkerPool.serve(
   Tasks.toLayer({
     CountPrimes: ({ below }) =>
       below > 1e8 ? Effect.fail(new TooLarge({ max: 1e8 })) : Effect.sync(() => countPrimes(below))
-  })
+  }).pipe(Layer.provideMerge(Logger.layer([Logger.consoleJson])))
 )

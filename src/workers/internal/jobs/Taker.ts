@@ -19,8 +19,14 @@ const CLAIM_MILLIS = 100
 /** The pause after a refusal, or after a job was put back. */
 const PAUSE_MILLIS = 250
 
-/** Waits for a job and claims it, runs it on the seat that `seat` then gives, and tells the store how it ended. */
-export type Take = (seat: Effect.Effect<Seat>) => Effect.Effect<unknown, unknown>
+/**
+ * Waits for a job and claims it, runs it on the seat that `seat` then gives, and tells the store how it ended. `rest`
+ * is for a job that was turned away: it slows the taker down, and sleeps until the time is up or the drain begins.
+ */
+export type Take = (
+  seat: Effect.Effect<Seat>,
+  rest: (millis: number) => Effect.Effect<unknown>
+) => Effect.Effect<unknown, unknown>
 
 const isClosed = (cause: Cause.Cause<unknown>): boolean => {
   const error = failureOf(cause)?.error
@@ -38,6 +44,7 @@ class Taker {
   private readonly claims: FiberSet.FiberSet
   /** Opens when a job of this taker ends, which is the usual way for a permit to come free. */
   readonly freed = Latch.makeUnsafe()
+  readonly draining = Latch.makeUnsafe()
   mustPause = false
   stopped = false
 
@@ -91,7 +98,7 @@ class Taker {
         spare = undefined
         return unused?.leave ?? Effect.void
       }))
-      const exit = yield* Effect.exit(this.take(Effect.suspend(() => {
+      const seat = Effect.suspend(() => {
         const held = spare
         spare = undefined
         onClaim()
@@ -99,8 +106,14 @@ class Taker {
           ? Effect.catchCause(takeSeat(this.bulkhead), () => Effect.interrupt)
           : Effect.succeed(held)
         return Effect.tap(seat, answered.open)
-      })))
-      if (exit._tag === "Failure") this.mustPause = true
+      })
+      let rested = false
+      const exit = yield* Effect.exit(this.take(seat, (millis) => {
+        rested = this.mustPause = true
+        this.freed.openUnsafe()
+        return Effect.timeoutOption(this.draining.await, millis)
+      }))
+      if (exit._tag === "Failure" && !rested) this.mustPause = true
       if (exit._tag === "Failure" && !Cause.hasInterruptsOnly(exit.cause)) {
         yield* Effect.logWarning("The job store failed", exit.cause)
       }
@@ -120,10 +133,12 @@ export const startTaker: (
 ) => Effect.Effect<Effect.Effect<void>, never, Scope.Scope> = Effect.fnUntraced(function*(bulkhead, take, drain) {
   const scope = Scope.makeUnsafe()
   const claims = yield* Scope.provide(FiberSet.make(), scope)
-  const loop = yield* Effect.forkDetach(new Taker(bulkhead, take, claims).run())
+  const taker = new Taker(bulkhead, take, claims)
+  const loop = yield* Effect.forkDetach(taker.run())
   const stop = yield* Effect.cached(
     Effect.gen(function*() {
       yield* Fiber.interrupt(loop)
+      yield* taker.draining.open
       const millis = drain ?? (isManual(yield* Clock.Clock) ? 0 : DEFAULT_DRAIN)
       if (millis > 0) yield* Effect.timeoutOption(FiberSet.awaitEmpty(claims), millis)
       const closing = yield* Effect.forkDetach(Scope.close(scope, Exit.void))

@@ -7,6 +7,7 @@ import * as Latch from "effect/Latch"
 import type * as RpcMessage from "effect/rpc/RpcMessage"
 import * as Worker from "effect/workers/Worker"
 import { isWorkerError } from "effect/workers/WorkerError"
+import type { EventEmitter } from "node:events"
 import { runNow } from "../../../internal/gate/runNow.ts"
 import { formatMillis } from "../../../internal/time/clock.ts"
 import { type Death, type Host, hosts } from "./hosts.ts"
@@ -22,6 +23,12 @@ const HINT = "Its entry must call WorkerPool.serve"
 
 const whyNotStarted = ({ detail, outOfMemory }: Death): string =>
   outOfMemory ? "it ran out of memory" : detail.endsWith("code 0") ? `it exited. ${HINT}` : detail
+
+/** `NodeWorker` indexes whatever arrives, so a `null` that a task posts would be an uncaught error in the parent. */
+const dropStrayMessages = (handle: EventEmitter): void => {
+  const emit = handle.emit.bind(handle)
+  handle.emit = (event, ...args) => (event !== "message" || Array.isArray(args[0])) && emit(event, ...args)
+}
 
 /**
  * One worker, which runs one task at a time. It speaks Rpc's messages itself because `RpcClient` forgets a request on
@@ -46,6 +53,7 @@ export class Member {
   constructor(settings: Settings) {
     this.settings = settings
     this.host = hosts[settings.isolation](settings, (death) => this.die(death))
+    dropStrayMessages(this.host.handle)
   }
 
   /** Waits until the worker serves. It fails with what went wrong, once the worker is dead. */

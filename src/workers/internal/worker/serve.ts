@@ -3,8 +3,10 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import type * as Rpc from "effect/rpc/Rpc"
-import type * as RpcGroup from "effect/rpc/RpcGroup"
+import * as RpcGroup from "effect/rpc/RpcGroup"
 import * as RpcServer from "effect/rpc/RpcServer"
+import * as Schema from "effect/Schema"
+import { isMainThread } from "node:worker_threads"
 import { Current, Frame } from "../../../internal/permit/Frame.ts"
 import { clockOf } from "../../../internal/time/clock.ts"
 
@@ -20,10 +22,22 @@ class TaskFrame extends Frame {
 
 export type Needs<Tasks extends Rpc.Any> = Rpc.ToHandler<Tasks> | Rpc.Middleware<Tasks> | Rpc.ServicesServer<Tasks>
 
+/** Rpc leaves stacks out of defects, since its clients may be strangers. A worker's only client is its parent. */
+const withStacks = <Tasks extends Rpc.Any>(tasks: RpcGroup.RpcGroup<Tasks>): RpcGroup.RpcGroup<Tasks> =>
+  RpcGroup.make(
+    ...Array.from(
+      tasks.requests.values(),
+      (rpc): Tasks =>
+        (rpc as unknown as Rpc.AnyWithProps).defectSchema === Schema.Defect()
+          ? Object.create(rpc, { defectSchema: { value: Schema.Defect({ includeStack: true }) } })
+          : rpc
+    )
+  ).annotateMerge(tasks.annotations)
+
 const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGroup.RpcGroup<Tasks>) {
   const protocol = yield* RpcServer.makeProtocolWorkerRunner
   let current: TaskFrame | undefined
-  return yield* RpcServer.make(tasks, {
+  return yield* RpcServer.make(withStacks(tasks), {
     disableFatalDefects: true,
     onRequest: (task) =>
       Effect.withFiber((fiber) => {
@@ -34,6 +48,8 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
       })
   }).pipe(Effect.provideService(RpcServer.Protocol, {
     ...protocol,
+    // A process can transfer nothing, and collecting transferables has a cost for each request.
+    supportsTransferables: !isMainThread,
     send: (client, message, transfers) =>
       Effect.suspend(() => {
         const send = protocol.send(client, message, transfers)
