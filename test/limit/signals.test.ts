@@ -123,6 +123,16 @@ describe("an adaptive limit", () => {
       (result) => assert.isAbove(result.between("10 seconds").workloads.calls.successRate, 0.999)
     ))
 
+  for (const times of [2, 4]) {
+    it.effect(`soon takes the traffic again when a dependency that is never crowded gets ${times} times slower`, () =>
+      Effect.gen(function*() {
+        const model = { latency: noisy(120), changes: [{ at: 20_000, latency: noisy(120 * times) }] }
+        const result = yield* simulate({ model, arrivals: Arrivals.poisson(60), seconds: 120, protect: within(2000) })
+        assert.isAtLeast(result.total.gauges.limit.min, 5)
+        assert.isAbove(result.between(75_000).workloads.calls.successRate, 0.95)
+      }))
+  }
+
   it.effect("grows to take bursts", () =>
     Effect.map(
       simulate({ model: { latency: noisy(50) }, arrivals: Arrivals.bursts({ size: 60, every: 500 }), seconds: 60 }),

@@ -1,5 +1,5 @@
 import type { Bounds, Sample } from "../../Limit.ts"
-import { type Judge, Meter } from "./Meter.ts"
+import { type Judge, Meter, PRECISION, SIGMAS } from "./Meter.ts"
 import { isSame, Probe, untilProbe } from "./Probe.ts"
 import type { Window } from "./Window.ts"
 
@@ -25,6 +25,8 @@ const ALARM = 0.6
 const DOUBTS = 2
 /** When most calls time out, the dependency is in trouble however few they are. */
 const MOSTLY = 0.5
+/** A cut lowers a crowded cost by 45%, which this error still shows, and it takes half the calls of a precise window. */
+const PROBE_PRECISION = 0.07
 /** How far a window moves the unloaded cost towards its own, when that is less than all of the way. */
 const TRUST = {
   /** Enough to follow the hours of a day, and too little to follow other instances into an overload. */
@@ -36,7 +38,9 @@ const TRUST = {
   /** A probe that reads high may have met the load of other instances. Believing it would ratchet them all up. */
   dearer: 0.2,
   /** The same risk after an alarm, weighed against a limit that withers under too low a figure. */
-  alarmed: 0.7
+  alarmed: 0.7,
+  /** A probe that did not help, when the one before it, if any, did not either. */
+  unhelped: 0.5
 }
 
 /**
@@ -57,6 +61,11 @@ export class Controller implements Judge {
   private regain = 0
   private calm = 0
   private doubts = DOUBTS
+  /**
+   * The trust in the next probe that does not help. One of many instances cannot bring a crowded cost down by itself,
+   * so the trust is whole only once after each spell of underuse, and low after a probe that did find crowding.
+   */
+  private faith = TRUST.unhelped
 
   constructor(bounds: Bounds) {
     this.bounds = bounds
@@ -74,10 +83,11 @@ export class Controller implements Judge {
     return this.moveTo(limit)
   }
 
-  isClear(low: number, high: number): boolean {
+  isClear(low: number, high: number, error: number): boolean {
     const crowded = this.unloaded * CROWDED
     if (this.limit < this.regain) return high < crowded
-    return low > crowded && (this.probe?.fellTo(high) ?? true)
+    if (this.probe !== undefined) return error <= PROBE_PRECISION && low > this.unloaded * TOLERANCE
+    return low > crowded || (this.calm >= CALM_WINDOWS && high * SPRINT < crowded)
   }
 
   private moveTo(limit: number): number {
@@ -96,13 +106,16 @@ export class Controller implements Judge {
     if (this.unloaded === Infinity) this.unloaded = cost
     if (inUse) return this.steer(window, sample)
     if (timeoutRate > MOSTLY) return this.retreat()
+    this.faith = 1
     this.learn(cost, TRUST.underused)
     return this.limit
   }
 
   private steer(window: Window, { now, wallClock }: Sample): number {
     const { limit } = this
-    if (window.cost < this.unloaded) this.learn(window.cost, TRUST.cheaper)
+    // A window that ended early may have done so because it read low by chance.
+    const atMost = window.cost * (1 + SIGMAS * Math.max(0, window.error - PRECISION))
+    if (atMost < this.unloaded) this.learn(atMost, TRUST.cheaper)
     const crowding = window.cost / this.unloaded
     const aim = limit * TOLERANCE / crowding + HEADROOM * Math.sqrt(limit)
     this.highest = Math.max(this.highest, limit)
@@ -136,8 +149,13 @@ export class Controller implements Judge {
     const confirmed = isSame(window.cost, this.unloaded)
     if (!confirmed && !levelled) return this.limit * CUT
     this.probe = undefined
-    this.learn(window.cost, this.trustIn(probe, window.cost, confirmed))
-    if (confirmed && probe.isRoutine) return probe.from
+    const inVain = !confirmed && !probe.helped
+    this.learn(window.cost, Math.max(this.trustIn(probe, window.cost, confirmed), inVain ? this.faith : 0))
+    // Where the probe before found crowding, other instances may only have been slow to step back this time.
+    const undo = inVain ? this.faith > TRUST.dearer : confirmed && probe.isRoutine
+    if (inVain) this.faith = TRUST.unhelped
+    if (probe.helped) this.faith = TRUST.dearer
+    if (undo) return probe.from
     // Little's law: the calls in flight that give the best throughput seen, at the cost to aim for.
     const needed = probe.throughput * this.unloaded * TOLERANCE + window.idleReserved
     return Math.min(probe.from, Math.max(this.limit, needed))

@@ -2,7 +2,7 @@ import type { Sample } from "../../Limit.ts"
 import { Window } from "./Window.ts"
 
 /** The relative standard error to reach: a third of the smallest difference that a probe tells apart. */
-const PRECISION = 0.05
+export const PRECISION = 0.05
 /** Fewer calls than this say nothing about their own variance. */
 const MIN_CALLS = 10
 /** A shorter window could lie wholly inside one pause for garbage collection. */
@@ -10,13 +10,13 @@ const MIN_MILLIS = 100
 /** With a long tail and few permits, precision would take minutes, so each permit serves at most this many calls. */
 const MAX_ROUNDS = 50
 /** Chance moves a mean by three standard errors about once in a thousand times. */
-const SIGMAS = 3
+export const SIGMAS = 3
 /** One window can miss the rare slow calls, so the variance is remembered over about four. */
 const VARIANCE_GAIN = 0.25
 
 /** Says whether every cost from `low` to `high` leads to the same decision. */
 export interface Judge {
-  isClear(low: number, high: number): boolean
+  isClear(low: number, high: number, error: number): boolean
 }
 
 /** Cuts the samples into windows, each just long enough for its noise, so that no time scale has to be configured. */
@@ -49,9 +49,9 @@ export class Meter {
     const { calls } = window
     if (calls < MIN_CALLS || window.to - window.from < Math.max(MIN_MILLIS, window.lag)) return false
     const { cost } = window
-    const error = Math.sqrt(Math.max(window.variance, this.variance) / calls)
+    const error = window.error = Math.sqrt(Math.max(window.variance, this.variance) / calls)
     if (error <= PRECISION || cost === Infinity || window.rounds >= MAX_ROUNDS) return true
     const margin = 1 + SIGMAS * error
-    return window.isRough = judge.isClear(cost / margin, cost * margin)
+    return judge.isClear(cost / margin, cost * margin, error)
   }
 }

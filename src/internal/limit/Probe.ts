@@ -2,8 +2,8 @@ import type { Window } from "./Window.ts"
 
 /** Costs within this factor count as the same: three standard errors of a window. */
 const SAME = 1.15
-/** A cost that grew this much under a lower limit is still changing for reasons of its own, and proves nothing. */
-const UNSETTLED = 1.3
+/** Costs this far apart differ, however roughly they were measured. */
+const CLEARLY = 1.3
 /** Probes lie this many windows apart or more, which keeps their price near 2% of the throughput. */
 const WINDOWS_APART = 12
 /** And never closer than this, so that a fast dependency's limit does not flicker. */
@@ -33,29 +33,32 @@ export class Probe {
   readonly isRoutine: boolean
   /** The best seen on the way down. */
   throughput: number
-  private cost: number
-  /** A rough cost can be low enough by chance to hide the fall that follows it. */
-  private wasRough = false
+  private last: Window | undefined
+  private dearest = 0
 
   /** A window in which the cost rose is partly from before the rise, so only a routine probe has a `before`. */
   constructor(from: number, before?: Window) {
     this.from = from
     this.isRoutine = before !== undefined
     this.throughput = before?.throughput ?? 0
-    this.cost = before?.cost ?? Infinity
+    this.last = before
   }
 
-  /** Whether the latest cut lowered the cost. */
-  fellTo(cost: number): boolean {
-    return cost * SAME < this.cost
+  /** Whether the cuts, taken together, have clearly lowered the cost. */
+  get helped(): boolean {
+    return this.last!.cost * CLEARLY < this.dearest
   }
 
   /** Takes the window after a cut, and says whether the cost has stopped moving. */
-  levelsOff({ cost, isRough, throughput }: Window): boolean {
-    const level = !this.wasRough && !this.fellTo(cost) && cost < this.cost * UNSETTLED
-    this.cost = cost
-    this.wasRough = isRough
-    this.throughput = Math.max(this.throughput, throughput)
-    return level
+  levelsOff(window: Window): boolean {
+    const { last } = this
+    this.last = window
+    this.throughput = Math.max(this.throughput, window.throughput)
+    if (last === undefined) return false
+    this.dearest = Math.max(this.dearest, last.cost)
+    // Noise taken for a fall costs another cut, and the lower the limit, the longer a window takes.
+    const noise = Math.min(CLEARLY, Math.max(SAME, 1 + 2 * Math.hypot(last.error, window.error)))
+    // A cost that grew under a lower limit is still changing for reasons of its own, and proves nothing.
+    return window.cost * noise >= last.cost && window.cost < last.cost * CLEARLY
   }
 }

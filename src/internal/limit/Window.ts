@@ -13,8 +13,8 @@ export class Window {
   heaviest = 0
   /** As of the latest call. */
   idleReserved = 0
-  /** Ended before its cost was precise, because the decision was already clear. */
-  isRough = false
+  /** The relative standard error of `cost`. The `Meter` sets it, as it also knows the noise of earlier windows. */
+  error = 0
   private succeeded = 0
   private timedOut = 0
   /** The latencies of successes and timeouts, and their squares. A failure's says nothing about the time to succeed. */
