@@ -60,8 +60,7 @@ export const collect = (
       }
       return size <= max ? Effect.void : tooLarge(response, max)
     })
-    // Emptied, since an array that has aged during the download would keep its chunks until a full collection.
-    return Effect.map(read, () => join(chunks.splice(0), size))
+    return Effect.map(read, () => join(chunks, size))
   })
 
 /** A transport stops at the length of a plain body, so a small one can take the client's own, quicker reader. */
