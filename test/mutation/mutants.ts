@@ -11,7 +11,7 @@ export const mutants: ReadonlyArray<Mutant> = [
   [
     "never return permits to the Semaphore",
     "internal/gate/Capacity.ts",
-    "runNow(this.semaphore.release(this.inHand))",
+    "runNow(this.semaphore.release(this.inHand - 1))",
     ""
   ],
   ["release early, while a promise runs", "Work.ts", "new Hold(frame)", "new Hold(undefined)"],

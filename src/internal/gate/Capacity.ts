@@ -5,7 +5,7 @@ import { runNow } from "./runNow.ts"
 export class Capacity {
   limit: number
   held = 0
-  /** Permits that were given back and have not reached the Semaphore, because a waiter may take them over. */
+  /** Permits that were given back and have not reached the Semaphore, because another call may take them over. */
   private inHand = 0
   private readonly semaphore: Semaphore.Semaphore
 
@@ -33,11 +33,11 @@ export class Capacity {
     this.inHand += permits
   }
 
-  /** Returns to the Semaphore what no waiter took over. */
+  /** Returns to the Semaphore what no waiter took over, but for one permit, which the next caller would only ask for. */
   returnUnclaimed(): void {
-    if (this.inHand === 0) return
-    runNow(this.semaphore.release(this.inHand))
-    this.inHand = 0
+    if (this.inHand <= 1) return
+    runNow(this.semaphore.release(this.inHand - 1))
+    this.inHand = 1
   }
 
   resize(limit: number): void {

@@ -99,28 +99,25 @@ export const scopedPermit = (gate: Gate, claim: Claim): Effect.Effect<void, Bulk
     Effect.flatMap((frame) => Effect.updateServiceScoped(Current, () => frame))
   )
 
-export const streamWithPermit = <A, E, R>(
-  gate: Gate,
-  claim: Claim,
-  stream: Stream.Stream<A, E, R>
-): Stream.Stream<A, E | BulkheadError, R> =>
-  Stream.fromChannel(Channel.fromTransform((_, outer) =>
-    Effect.sync(() => {
-      // This scope closes as soon as the stream ends or fails, even while its consumer goes on.
-      const scope = Scope.forkUnsafe(outer)
-      const close = (cause: Cause.Cause<unknown>) => Scope.close(scope, Pull.doneExitFromCause(cause))
-      const begin = (frame: ScopedFrame) =>
-        frame.inside(
-          Effect.flatMap(Channel.toPullScoped(stream.channel, scope), (next) => {
-            pull = frame.inside(next, close)
-            return next
-          }),
-          close
+export const streamWithPermit =
+  (gate: Gate, claim: Claim) => <A, E, R>(stream: Stream.Stream<A, E, R>): Stream.Stream<A, E | BulkheadError, R> =>
+    Stream.fromChannel(Channel.fromTransform((_, outer) =>
+      Effect.sync(() => {
+        // This scope closes as soon as the stream ends or fails, even while its consumer goes on.
+        const scope = Scope.forkUnsafe(outer)
+        const close = (cause: Cause.Cause<unknown>) => Scope.close(scope, Pull.doneExitFromCause(cause))
+        const begin = (frame: ScopedFrame) =>
+          frame.inside(
+            Effect.flatMap(Channel.toPullScoped(stream.channel, scope), (next) => {
+              pull = frame.inside(next, close)
+              return next
+            }),
+            close
+          )
+        let pull: Pull.Pull<NonEmptyReadonlyArray<A>, E | BulkheadError, void, R> = Effect.flatMap(
+          Effect.onError(acquire(gate, claim, scope, bindToScope), close),
+          begin
         )
-      let pull: Pull.Pull<NonEmptyReadonlyArray<A>, E | BulkheadError, void, R> = Effect.flatMap(
-        Effect.onError(acquire(gate, claim, scope, bindToScope), close),
-        begin
-      )
-      return Effect.suspend(() => pull)
-    })
-  ))
+        return Effect.suspend(() => pull)
+      })
+    ))

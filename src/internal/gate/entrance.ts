@@ -18,6 +18,6 @@ export const entrance = <Name extends string>(gate: Gate, claim: Claim | Error):
     protect(gate, claim, work)
   )
   self.scoped = Effect.suspend(() => scopedPermit(gate, claim))
-  self.stream = (stream) => streamWithPermit(gate, claim, stream)
+  self.stream = streamWithPermit(gate, claim)
   return self as Entrance<Name>
 }

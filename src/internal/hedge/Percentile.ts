@@ -1,23 +1,43 @@
 /** Enough for a few dozen samples beyond the 95th percentile, and few enough to follow a change within seconds. */
 const SAMPLES = 1000
-/** Samples before the first estimate, and between estimates. */
-const BATCH = 100
+/** Fewer say too little about a tail. */
+const MINIMUM = 100
 
-/** A percentile of the latest latencies. */
+/** A percentile of the latest latencies. Keeping them sorted costs a short copy for each, far less than sorting. */
 export class Percentile {
-  value: number | undefined = undefined
   private readonly share: number
-  private readonly samples = new Float64Array(SAMPLES)
-  private count = 0
+  private readonly byAge = new Float64Array(SAMPLES)
+  private readonly sorted = new Float64Array(SAMPLES)
+  private size = 0
+  private oldest = 0
 
   constructor(share: number) {
     this.share = share
   }
 
+  get value(): number | undefined {
+    return this.size < MINIMUM ? undefined : this.sorted[Math.ceil(this.share * this.size) - 1]
+  }
+
   record(millis: number): void {
-    this.samples[this.count++ % SAMPLES] = millis
-    if (this.count % BATCH !== 0) return
-    const sorted = this.samples.slice(0, this.count).sort()
-    this.value = sorted[Math.ceil(this.share * sorted.length) - 1]
+    if (this.size === SAMPLES) {
+      const leaving = this.rank(this.byAge[this.oldest])
+      this.sorted.copyWithin(leaving, leaving + 1, this.size--)
+    }
+    const place = this.rank(millis)
+    this.sorted.copyWithin(place + 1, place, this.size++)
+    this.sorted[place] = this.byAge[this.oldest] = millis
+    this.oldest = (this.oldest + 1) % SAMPLES
+  }
+
+  /** How many samples are smaller. */
+  private rank(millis: number): number {
+    let low = 0
+    for (let high = this.size; low < high;) {
+      const middle = (low + high) >> 1
+      if (this.sorted[middle] < millis) low = middle + 1
+      else high = middle
+    }
+    return low
   }
 }

@@ -74,7 +74,9 @@ export class Race<A, E, R> {
   private launch(now: number): void {
     const attempt = new Call<A, E>(this.caller, frameOf(this.caller), this.clock)
     attempt.impatient ||= this.attempts.length > 0
-    attempt.onExit = (exit) => this.ended(attempt, exit, now)
+    // V8 puts a closure that is assigned straight to a property in the old generation, where it outlives the call.
+    const ended = (exit: Exit.Exit<A, E>) => this.ended(attempt, exit, now)
+    attempt.onExit = ended
     this.attempts.push(attempt)
     this.running++
     attempt.start(this.work, now)

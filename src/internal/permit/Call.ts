@@ -49,7 +49,7 @@ export class Call<A = unknown, E = unknown> extends Frame {
     )
     this.fiber = fiber
     // An observer, not a finalizer: finalizers run before the fiber's children have ended.
-    fiber.addObserver((exit) => this.finish(exit))
+    fiber.addObserver(Call.observer(this))
     if (!this.running) return
     if (this.interrupted) this.stop()
     else this.timer = this.limit?.timers.set(this.caller, this.clock, this.deadline, this as Call)
@@ -86,6 +86,18 @@ export class Call<A = unknown, E = unknown> extends Frame {
       this.permit.settle(timedOut ? "timedOut" : "interrupted", now)
     }
     if (this.fiber !== undefined) this.stop()
+  }
+
+  /**
+   * Lets go of the call once it has run. V8 may put a fiber's list of observers in the old generation, from where it would
+   * keep the call and its result alive until a full collection.
+   */
+  private static observer<A, E>(call: Call<A, E> | undefined): (exit: Exit.Exit<A, E>) => void {
+    return (exit) => {
+      const finished = call!
+      call = undefined
+      finished.finish(exit)
+    }
   }
 
   private result(): Effect.Effect<A, E> {

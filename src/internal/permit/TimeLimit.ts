@@ -12,6 +12,15 @@ export const overdue: Effect.Effect<never, Cause.TimeoutError> = Effect.failSync
   new Cause.TimeoutError("The caller's deadline has passed")
 )
 
+/** Its stack would show only the timer, and costs as much as the rest of a timeout. */
+const timeoutError = (message: string): Cause.TimeoutError => {
+  const limit = Reflect.get(Error, "stackTraceLimit")
+  Reflect.set(Error, "stackTraceLimit", 0)
+  const error = new Cause.TimeoutError(message)
+  Reflect.set(Error, "stackTraceLimit", limit)
+  return error
+}
+
 /** The duration and the shared timer behind one `Timeout`. */
 export class TimeLimit implements Stage {
   readonly millis: number
@@ -43,6 +52,6 @@ export class TimeLimit implements Stage {
     this.reporter?.emit({ _tag: "TimedOut", compartment: this.reporter.name, afterMillis: this.millis })
     annotate(call.caller, "timeout.expired", true)
     call.overran = call.waiting === 0
-    call.interrupt(Exit.fail(new Cause.TimeoutError(this.message)))
+    call.interrupt(Exit.fail(timeoutError(this.message)))
   }
 }
