@@ -78,6 +78,25 @@ const sharing = (callers: number) => {
   }
 }
 
+/** The waiters stay where they are, so this shows the cost of choosing apart from that of a larger working set. */
+const crowd: Case = {
+  name: "A call that queues and is admitted, beside keys that each have a waiter",
+  unit: "ns/call",
+  contenders: Object.fromEntries([10, 1000, 50_000].map((keys) => [
+    `${keys} keys`,
+    effectTrial(
+      { calls: 30_000, callers: 2 },
+      Effect.gen(function*() {
+        const db = yield* Bulkhead.make({ name: "db", limit: keys + 1, queue, perKey: { limit: 1 } })
+        for (let i = 0; i < 2 * keys; i++) {
+          yield* Effect.forkScoped(db.with({ key: i % keys })(Effect.never), { startImmediately: true })
+        }
+        return (index: number) => work.pipe(db.with({ key: `tenant-${index % 2}` }))
+      })
+    )
+  ]))
+}
+
 const hedge = (callers: number) => {
   const load = { calls: 30_000, callers }
   return {
@@ -215,6 +234,7 @@ const scrape = (dependencies: number) => {
 
 export const cases: ReadonlyArray<Case> = [
   ...sizes(100, sharing),
+  crowd,
   ...sizes(10, hedge),
   rateLimit(1e12, "admitted"),
   rateLimit(1, "refused"),

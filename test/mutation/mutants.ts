@@ -44,7 +44,7 @@ export const mutants: ReadonlyArray<Mutant> = [
   ["refuse a wait that can end", "internal/gate/deadlock.ts", "if (passes(waiter)) return undefined", ""],
   ["lend reserved permits", "internal/sharing/Partitions.ts", "this.pool -= partition.reserved", ""],
   ["starve a heavy call", "internal/sharing/Waiters.ts", "mayBorrow = false", "mayBorrow = true"],
-  ["keep idle keys", "internal/sharing/Keys.ts", "this.live.delete(key.id)", "return"],
+  ["keep idle keys", "internal/sharing/Keys.ts", "delete this.live[key.id]", "return"],
   ["trip only above the rate", "internal/breaker/Circuit.ts", ">= this.failureRate", "> this.failureRate"],
   [
     "count a call from an earlier state",

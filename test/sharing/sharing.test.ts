@@ -99,6 +99,18 @@ describe("keys", () => {
       assert.include(yield* api.stats, { active: 2, queued: 1, keys: 1 })
     }))
 
+  it.effect("any text or number is a key like any other", () =>
+    Effect.gen(function*() {
+      const api = yield* Bulkhead.make({ name: "api", limit: 10, perKey: { limit: 1 } })
+      for (const key of ["__proto__", "constructor", "", 0, 4e9]) {
+        assert.deepStrictEqual((yield* startMany(2, api.with({ key })(Effect.never))).map(stateOf), [
+          "pending",
+          "KeyFull"
+        ])
+      }
+      assert.include(yield* api.stats, { keys: 5 })
+    }))
+
   it.effect("a million distinct keys leave memory where it began", () =>
     Effect.gen(function*() {
       const api = yield* Bulkhead.make({ name: "api", limit: 1, queue: { ...queue, size: 1 }, perKey: { limit: 1 } })

@@ -132,11 +132,14 @@ export class Call<A = unknown, E = unknown> extends Frame {
     else if (this.outlivedInterruption || Exit.hasDies(exit)) reportLate(this, this.context, exit)
     this.end(now)
     this.hold?.release()
+    this.fiber = this.timer = undefined
     if (this.exit === undefined) this.answer(exit)
   }
 
   private answer(exit: Exit.Exit<A, E>): void {
     this.exit = (this.verdict as Exit.Exit<A, E> | undefined) ?? exit
-    this.onExit?.(this.exit)
+    const { onExit } = this
+    this.onExit = undefined
+    onExit?.(this.exit)
   }
 }

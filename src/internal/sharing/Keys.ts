@@ -60,8 +60,10 @@ export interface PerKey {
 
 /** The keys with calls active or queued, so never more than the limit and the queue size together. */
 export class Keys {
+  size = 0
   private readonly perKey: PerKey | undefined
-  private readonly live = new Map<string, Key>()
+  /** Not a Map, which slows in step with its size when one key is added and deleted over and over, as a busy one is. */
+  private readonly live: Record<string, Key | undefined> = Object.create(null)
   /** Calls without a key take turns as one key, with no cap. */
   private readonly none = new Key(undefined, Infinity, Infinity)
 
@@ -69,21 +71,20 @@ export class Keys {
     this.perKey = perKey
   }
 
-  get size(): number {
-    return this.live.size
-  }
-
   get(id: string | undefined): Key {
     if (id === undefined) return this.none
-    let key = this.live.get(id)
+    let key = this.live[id]
     if (key === undefined) {
       const limit = this.perKey?.limit ?? Infinity
-      this.live.set(id, key = new Key(id, limit, this.perKey?.queue ?? limit))
+      key = this.live[id] = new Key(id, limit, this.perKey?.queue ?? limit)
+      this.size++
     }
     return key
   }
 
   forgetIfIdle(key: Key): void {
-    if (key.id !== undefined && key.active === 0 && key.queued === 0) this.live.delete(key.id)
+    if (key.id === undefined || key.active > 0 || key.queued > 0 || this.live[key.id] !== key) return
+    delete this.live[key.id]
+    this.size--
   }
 }
