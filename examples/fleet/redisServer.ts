@@ -1,5 +1,6 @@
 // A throwaway redis-server on a free loopback port. The example, the tests and the benchmark all start theirs here.
 import { Effect, type Scope } from "effect"
+import { Work } from "effect-bulkhead"
 import { type ChildProcess, spawn, spawnSync } from "node:child_process"
 import { once } from "node:events"
 import { mkdtempSync, rmSync } from "node:fs"
@@ -64,7 +65,7 @@ const kill = async (child: ChildProcess): Promise<void> => {
   if (child.kill("SIGKILL")) await once(child, "exit")
 }
 
-const step = <A>(run: () => Promise<A>) => Effect.uninterruptible(Effect.promise(run))
+const step = <A>(run: () => Promise<A>) => Effect.uninterruptible(Work.promise(run))
 
 /** Runs until the Scope closes. It never reads Effect's Clock, so it works under TestClock too. */
 export const redisServer: Effect.Effect<RedisServer, never, Scope.Scope> = Effect.gen(function*() {

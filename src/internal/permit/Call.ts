@@ -16,6 +16,16 @@ export type Restore = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect
 
 const UNINTERRUPTIBLE = { uninterruptible: true }
 
+/**
+ * Lets go of the call once it has run. V8 may put a fiber's list of observers in the old generation, from where it would
+ * keep the call and its result alive until a full collection.
+ */
+const observerOf = <A, E>(call: Call<A, E> | undefined) => (exit: Exit.Exit<A, E>): void => {
+  const finished = call!
+  call = undefined
+  finished.finish(exit)
+}
+
 /** Work running in a fiber of its own, under a permit, a time limit, both or neither. */
 export class Call<A = unknown, E = unknown> extends Frame {
   readonly caller: AnyFiber
@@ -49,7 +59,7 @@ export class Call<A = unknown, E = unknown> extends Frame {
     )
     this.fiber = fiber
     // An observer, not a finalizer: finalizers run before the fiber's children have ended.
-    fiber.addObserver(Call.observer(this))
+    fiber.addObserver(observerOf(this))
     if (!this.running) return
     if (this.interrupted) this.stop()
     else this.timer = this.limit?.timers.set(this.caller, this.clock, this.deadline, this as Call)
@@ -88,18 +98,6 @@ export class Call<A = unknown, E = unknown> extends Frame {
     if (this.fiber !== undefined) this.stop()
   }
 
-  /**
-   * Lets go of the call once it has run. V8 may put a fiber's list of observers in the old generation, from where it would
-   * keep the call and its result alive until a full collection.
-   */
-  private static observer<A, E>(call: Call<A, E> | undefined): (exit: Exit.Exit<A, E>) => void {
-    return (exit) => {
-      const finished = call!
-      call = undefined
-      finished.finish(exit)
-    }
-  }
-
   private result(): Effect.Effect<A, E> {
     return Effect.callback((resume) => {
       if (this.exit === undefined) this.onExit = resume
@@ -125,7 +123,7 @@ export class Call<A = unknown, E = unknown> extends Frame {
     this.answer(Exit.interrupt(this.caller.id))
   }
 
-  private finish(exit: Exit.Exit<A, E>): void {
+  finish(exit: Exit.Exit<A, E>): void {
     this.timer?.cancel()
     const now = this.permit === undefined ? undefined : nowOn(this.clock)
     if (!this.interrupted) this.permit?.settle(outcomeOf(exit), now!, exit)
