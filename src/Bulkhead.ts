@@ -125,7 +125,7 @@ export const make: <const Name extends string, const Partition extends string = 
     const options = yield* check("bulkhead", schemas.namedBulkhead, input)
     const { name } = options
     const reporter = yield* makeReporter(name)
-    const reserved = Object.values(options.partitions ?? {}).reduce((sum, { reserved = 0 }) => sum + reserved, 0)
+    const reserved = schemas.reservedBy(options.partitions)
     const isFailure = yield* IsFailure
     const start = (limit: typeof options.limit) =>
       typeof limit === "number"

@@ -5,7 +5,6 @@
  */
 import * as ByteSize from "effect/ByteSize"
 import type * as Duration from "effect/Duration"
-import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import type { HttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
@@ -13,7 +12,7 @@ import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { check } from "../internal/options/check.ts"
+import { checkNow } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
 import { type Attempt, buffered, type Exchange } from "./internal/exchange.ts"
 import { isIdempotent, isReplayable } from "./internal/idempotence.ts"
@@ -86,7 +85,7 @@ export const protect = <S extends Source>(
   policy: S,
   options: Options = {}
 ): <E, R>(client: HttpClient.HttpClient.With<E, R>) => Protected<S, E, R> =>
-  wrap(policy, Effect.runSync(check("ClientPolicy.protect", bufferedOptions, options)), buffered)
+  wrap(policy, checkNow("ClientPolicy.protect", bufferedOptions, options), buffered)
 
 /**
  * `protect` for bodies that are too long to hold. A successful response comes at its headers, and keeps its permit
@@ -100,6 +99,6 @@ export const protectStreaming = <S extends Source>(
   policy: S,
   options: StreamingOptions = {}
 ): <E, R>(client: HttpClient.HttpClient.With<E, R>) => Protected<S, E, R | Scope.Scope> => {
-  const checked = Effect.runSync(check("ClientPolicy.protectStreaming", streamingOptions, options))
+  const checked = checkNow("ClientPolicy.protectStreaming", streamingOptions, options)
   return wrap(policy, checked, (exchange) => streamed(exchange, checked.readWithin ?? 10_000))
 }

@@ -13,7 +13,7 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { CutShort } from "../internal/errors/outcome.ts"
-import { check } from "../internal/options/check.ts"
+import { checkNow } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
 import type { Rejection } from "../Rejection.ts"
 import { admit, type Handler } from "./internal/admit.ts"
@@ -53,7 +53,7 @@ export const protect = <S extends Source>(policy: S, options: Options = {}): <E,
   Exclude<source.ErrorsOf<S, E>, Answered>,
   R | source.ServicesOf<S> | HttpServerRequest | Scope.Scope
 > => {
-  const { sendTimeout = 30_000 } = Effect.runSync(check("ServerPolicy", optionsSchema, options))
+  const { sendTimeout = 30_000 } = checkNow("ServerPolicy", optionsSchema, options)
   const choose = source.chooser(policy)
   const stalls = new StallGuard(sendTimeout)
   return (handler, site) => admit(handler, choose, stalls, site) as never

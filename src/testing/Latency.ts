@@ -5,6 +5,7 @@
  */
 import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
+import { checkNow } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
 import * as O from "./internal/options.ts"
 
@@ -20,11 +21,11 @@ export type Input = Latency | Duration.Input
 const Z99 = 2.326347874
 
 /** Always the same. */
-export const constant = (duration: Duration.Input): Latency => O.checked("Latency.constant", O.latency, duration)
+export const constant = (duration: Duration.Input): Latency => checkNow("Latency.constant", O.latency, duration)
 
 /** Memoryless, as queueing theory assumes. */
 export const exponential = (mean: Duration.Input): Latency => {
-  const millis = O.checked("Latency.exponential", Schema.Struct({ mean: F.finiteDuration }), { mean }).mean
+  const millis = checkNow("Latency.exponential", Schema.Struct({ mean: F.finiteDuration }), { mean }).mean
   return { sample: (random) => -millis * Math.log(1 - random()) }
 }
 
@@ -36,7 +37,7 @@ const LogNormal = Schema.Struct({ median: F.finiteDuration, p99: F.finiteDuratio
 
 /** The long tail of most real services, from two figures on their dashboard. */
 export const lognormal = (options: { readonly median: Duration.Input; readonly p99: Duration.Input }): Latency => {
-  const { median, p99 } = O.checked("Latency.lognormal", LogNormal, options)
+  const { median, p99 } = checkNow("Latency.lognormal", LogNormal, options)
   const sigma = Math.log(p99 / median) / Z99
   return {
     sample: (random) =>
@@ -55,7 +56,7 @@ const Mixture = Schema.Array(Schema.Struct({ weight: O.numberFrom(0, 1e9), laten
  * Latency.mixture({ weight: 95, latency: "10 millis" }, { weight: 5, latency: Latency.exponential("200 millis") })
  */
 export const mixture = (...parts: ReadonlyArray<{ readonly weight: number; readonly latency: Input }>): Latency => {
-  const choices = O.checked("Latency.mixture", Mixture, parts).filter(({ weight }) => weight > 0)
+  const choices = checkNow("Latency.mixture", Mixture, parts).filter(({ weight }) => weight > 0)
   const total = choices.reduce((sum, { weight }) => sum + weight, 0)
   return {
     sample: (random) => {
@@ -69,6 +70,6 @@ const Scaled = Schema.Struct({ latency: O.latency, factor: O.numberFrom(1e-6, 1e
 
 /** The same shape, `factor` times as slow. */
 export const scale = (latency: Input, factor: number): Latency => {
-  const scaled = O.checked("Latency.scale", Scaled, { latency, factor })
+  const scaled = checkNow("Latency.scale", Scaled, { latency, factor })
   return { sample: (random) => scaled.latency.sample(random) * scaled.factor }
 }

@@ -5,9 +5,8 @@
  */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { check } from "../internal/options/check.ts"
+import { check, checkNow } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
-import { checked } from "./internal/options.ts"
 import { sweepTable } from "./internal/report/tables.ts"
 import { toText } from "./internal/report/text.ts"
 import type { LayerError, Names, Unmet } from "./internal/scenarioTypes.ts"
@@ -61,7 +60,7 @@ export const review = (options: Surroundings & { readonly limit: number }): Read
     providerCapacity = Infinity,
     rolloutOverlap = 0,
     sharedPool = Infinity
-  } = checked("Sizing.review", Review, options)
+  } = checkNow("Sizing.review", Review, options)
   const fleet = instances + rolloutOverlap
   const each = Math.floor(providerCapacity / fleet)
   const findings: ReadonlyArray<Finding> = [

@@ -3,8 +3,6 @@ import { Status } from "effect-bulkhead"
 import { HttpClientRequest } from "effect/http"
 import type { ServerResponse } from "node:http"
 import { connect } from "node:net"
-import { setFlagsFromString } from "node:v8"
-import { runInNewContext } from "node:vm"
 import { Database } from "../../examples/shop/Database.ts"
 import { open, openLoop } from "../../examples/shop/demo/load.ts"
 import { startProvider } from "../../examples/shop/demo/provider.ts"
@@ -12,6 +10,7 @@ import { Delivery, Operations } from "../../examples/shop/policies.ts"
 import { providerAt } from "../../examples/shop/providerClient.ts"
 import { StoreRoutes } from "../../examples/shop/routes.ts"
 import { Client, serve } from "../../examples/shop/server.ts"
+import { heapUsed } from "../support.ts"
 
 // A small shop with a slow database, so that its slots run out long before the machine's processors do.
 const SHARED_SLOTS = 10
@@ -34,11 +33,7 @@ const limits = Layer.merge(
 
 class BrokenClaims extends Data.TaggedError("BrokenClaims")<{ readonly message: string }> {}
 
-const liveMegabytes = Effect.sync(() => {
-  setFlagsFromString("--expose-gc")
-  runInNewContext("gc")()
-  return process.memoryUsage().heapUsed / 2 ** 20
-})
+const liveMegabytes = Effect.sync(() => heapUsed() / 2 ** 20)
 
 /** How much the heap grows over the last two thirds of `seconds`. */
 const growthOver = Effect.fnUntraced(function*(seconds: number) {

@@ -8,10 +8,8 @@ import { readFile } from "node:fs/promises"
 import { createServer } from "node:http"
 import type { AddressInfo } from "node:net"
 import { promisify } from "node:util"
-import { setFlagsFromString } from "node:v8"
-import { runInNewContext } from "node:vm"
 import { expectTypeOf } from "vitest"
-import { defectOf, start } from "../support.ts"
+import { defectOf, heapUsed, start } from "../support.ts"
 
 class Db extends Dependency.Service<Db>()("db", { timeout: "1 second", bulkhead: { limit: 2 } }) {}
 
@@ -260,9 +258,7 @@ describe("a long run", () => {
 
   it.effect("keeps nothing for each request", () =>
     Effect.gen(function*() {
-      setFlagsFromString("--expose-gc")
-      const collect: () => void = runInNewContext("gc")
-      const heap = Effect.sync(() => (collect(), process.memoryUsage().heapUsed))
+      const heap = Effect.sync(heapUsed)
       const { call } = yield* FakeDependency.make({ latency: Latency.exponential(5), ignoresCancellation: true })
       const { slices } = yield* Simulation.run({
         duration: "120 seconds",

@@ -13,7 +13,7 @@ export const entrance = <Name extends string>(gate: Gate, claim: Claim | Error):
     const scoped = Effect.die(claim)
     return asPolicy<Entrance<Name>>(() => scoped, { scoped, stream: () => Stream.die(claim) })
   }
-  // `with` makes one for each call, so the members are assigned, which is several times faster than copying them.
+  // `with` makes one for each call, so the members are assigned, with no object to copy them from.
   const self = asPolicy<Entrance & Types.Mutable<Pick<Entrance, "scoped" | "stream">>>((work) =>
     protect(gate, claim, work)
   )

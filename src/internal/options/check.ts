@@ -76,3 +76,7 @@ export const check = <A>(
     const heading = `Invalid options for ${subject}${typeof name === "string" ? ` ${JSON.stringify(name)}` : ""}`
     return Effect.die(new Cause.IllegalArgumentError(report(heading, result.failure)))
   })
+
+/** `check` for a plain function, which throws. */
+export const checkNow = <A>(subject: string, schema: Schema.Codec<A, unknown>, input: unknown): A =>
+  Effect.runSync(check(subject, schema, input))

@@ -37,6 +37,9 @@ const partition = Struct({
   queue: optional(F.whole(0, MAX_QUEUE))
 }).check(rule(({ max = Infinity, reserved = 0 }) => reserved > max ? ["reserved", `at most max (${max})`] : undefined))
 
+export const reservedBy = (partitions: Readonly<Record<string, typeof partition.Type>> = {}): number =>
+  Object.values(partitions).reduce((sum, { reserved = 0 }) => sum + reserved, 0)
+
 const bulkheadFields = {
   limit,
   queue: optional(queue),
@@ -46,8 +49,8 @@ const bulkheadFields = {
   perKey: optional(Struct({ limit: F.whole(1), queue: optional(F.whole(0, MAX_QUEUE)) }))
 }
 
-const bulkheadRule = rule(({ limit, partitions = {}, perKey, queue }: Schema.Struct.Type<typeof bulkheadFields>) => {
-  const reserved = Object.values(partitions).reduce((sum, { reserved = 0 }) => sum + reserved, 0)
+const bulkheadRule = rule(({ limit, partitions, perKey, queue }: Schema.Struct.Type<typeof bulkheadFields>) => {
+  const reserved = reservedBy(partitions)
   if (reserved > (typeof limit === "number" ? limit : limit.max)) {
     return ["limit", `at least the ${reserved} permits that the partitions have reserved`]
   }

@@ -2,15 +2,10 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Random from "effect/Random"
 import * as Schema from "effect/Schema"
-import { check } from "../../internal/options/check.ts"
 import * as F from "../../internal/options/fields.ts"
 import { parseMillis, parseNumber, parseRate } from "../../internal/options/parse.ts"
 import { formatMillis } from "../../internal/time/clock.ts"
 import type { Latency } from "../Latency.ts"
-
-/** `check` for a plain function, which throws. */
-export const checked = <A>(subject: string, schema: Schema.Codec<A, unknown>, input: unknown): A =>
-  Effect.runSync(check(subject, schema, input))
 
 export const numberFrom = (min: number, max: number): F.Field<number> =>
   F.field(`a number from ${min} to ${max.toLocaleString("en-US")}`, (input) => {

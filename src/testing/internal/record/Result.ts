@@ -1,9 +1,9 @@
 import * as Cause from "effect/Cause"
 import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
+import { checkNow } from "../../../internal/options/check.ts"
 import * as F from "../../../internal/options/fields.ts"
 import { formatMillis } from "../../../internal/time/clock.ts"
-import { checked } from "../options.ts"
 import { notesOf, periodTables } from "../report/tables.ts"
 import { toText } from "../report/text.ts"
 import type { Recording } from "./Recording.ts"
@@ -31,7 +31,7 @@ export class Result {
 
   between(start: Duration.Input, end: Duration.Input = this.total.to): Period {
     const { duration, slice, slices } = this.#recording
-    const { from, to } = checked("a period", Range, { from: start, to: end })
+    const { from, to } = checkNow("a period", Range, { from: start, to: end })
     const [first, last] = [from, to].map((at) => at === duration ? slices : Math.round(at / slice * 1e6) / 1e6)
     if (Number.isInteger(first) && Number.isInteger(last) && first < last && to <= duration) {
       return this.#recording.period(first, last)
