@@ -5,7 +5,7 @@
  */
 import type * as Effect from "effect/Effect"
 import type * as Types from "effect/Types"
-import { asPolicy, type TypeId, type Wrap } from "./internal/policy.ts"
+import { asPolicy, type TypeId, type Wrap } from "./internal/kernel/policy.ts"
 
 /** Carries a policy's type parameters, for `pipeline` to read. */
 export interface Variance<out Adds, out Handles, out Alt, out R> {

@@ -6,7 +6,7 @@
  */
 import type { BulkheadError } from "./Bulkhead.ts"
 import type { CircuitBreakerError } from "./CircuitBreaker.ts"
-import * as internal from "./internal/errors/rejection.ts"
+import * as internal from "./internal/kernel/rejection.ts"
 import type { RateLimitError } from "./RateLimit.ts"
 
 /** Any refusal by the compartment `Name`. */

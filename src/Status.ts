@@ -7,9 +7,9 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import type * as internal from "./internal/telemetry/Event.ts"
-import { duplicateWarning, type Registry, registryOf } from "./internal/telemetry/Registry.ts"
-import * as schemas from "./internal/telemetry/snapshot.ts"
+import type * as internal from "./internal/compartment/Event.ts"
+import { duplicateWarning, type Registry, registryOf } from "./internal/compartment/Registry.ts"
+import * as schemas from "./internal/compartment/snapshot.ts"
 
 /** The policies of one name and scope. */
 export const Compartment: typeof schemas.Compartment = schemas.Compartment

@@ -10,8 +10,8 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
-import { Current, frameOf } from "./internal/permit/Frame.ts"
-import { Hold, reportLate } from "./internal/permit/Hold.ts"
+import { Current, frameOf } from "./internal/kernel/Frame.ts"
+import { Hold, reportLate } from "./internal/kernel/Hold.ts"
 
 type Evaluate<A> = (signal: AbortSignal) => PromiseLike<A>
 

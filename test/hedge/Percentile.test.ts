@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
 import { Effect, Random } from "effect"
-import { Percentile } from "../../src/internal/hedge/Percentile.ts"
+import { Percentile } from "../../src/internal/policies/hedge/Percentile.ts"
 
 it.effect("it equals a sort of the last 1,000 samples, ties included, once there are 100", () =>
   Effect.gen(function*() {

@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
-import { untilProbe } from "../../src/internal/limit/Probe.ts"
-import { Window } from "../../src/internal/limit/Window.ts"
+import { untilProbe } from "../../src/internal/policies/adaptive/Probe.ts"
+import { Window } from "../../src/internal/policies/adaptive/Window.ts"
 
 const lasting = (millis: number): Window => Object.assign(new Window(), { from: 500, to: 500 + millis })
 

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os"
 import { join, resolve } from "node:path"
 import { mutants } from "./mutants.ts"
 
-const CORE_TESTS = "Bulkhead CircuitBreaker Dependency Hedge Retry Timeout permit/ gate/ sharing/ time/"
+const CORE_TESTS = "Bulkhead CircuitBreaker Dependency Hedge Retry Timeout kernel/ admission/ sharing/ runtime/"
   .split(" ").map((name) => `test/${name}`)
 
 const copy = mkdtempSync(join(tmpdir(), "effect-bulkhead-"))

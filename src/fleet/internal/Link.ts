@@ -2,8 +2,8 @@ import * as Cause from "effect/Cause"
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { type AnyFiber, clockOf, formatMillis, nowOn } from "../../internal/time/clock.ts"
-import { type Timer, Timers } from "../../internal/time/Timers.ts"
+import { type AnyFiber, clockOf, formatMillis, nowOn } from "../../internal/runtime/clock.ts"
+import { type Timer, Timers } from "../../internal/runtime/Timers.ts"
 import { type Answer, PLACE_MILLIS, type Receipt, type Report, type Store } from "./protocol.ts"
 
 /** A lease is trusted for this part of its length. The rest is for the work to stop, and for clocks that drift. */

@@ -2,8 +2,8 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Stream from "effect/Stream"
-import { type Frame, frameOf } from "../../internal/permit/Frame.ts"
-import type { Permit } from "../../internal/permit/Permit.ts"
+import type { Permit } from "../../internal/admission/Permit.ts"
+import { type Frame, frameOf } from "../../internal/kernel/Frame.ts"
 import type { LeaseLostError } from "./LeaseLostError.ts"
 
 /** What the fleet keeps on a permit. */

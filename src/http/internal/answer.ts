@@ -8,7 +8,7 @@ import * as HttpServerError from "effect/http/HttpServerError"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Schema from "effect/Schema"
-import { Blameless, failureOf } from "../../internal/errors/outcome.ts"
+import { Blameless, failureOf } from "../../internal/kernel/outcome.ts"
 import { isRejection } from "../../Rejection.ts"
 import { errorsOf, isRefusal } from "./problems.ts"
 

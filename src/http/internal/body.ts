@@ -3,7 +3,7 @@ import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as HttpIncomingMessage from "effect/http/HttpIncomingMessage"
 import * as Stream from "effect/Stream"
-import type { AnyFiber } from "../../internal/time/clock.ts"
+import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import { type Body, GuardedResponse } from "./GuardedResponse.ts"
 import { hopeless, isUnsuccessful } from "./verdict.ts"
 

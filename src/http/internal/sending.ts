@@ -8,8 +8,8 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Predicate from "effect/Predicate"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { type AnyFiber, clockOf, nowOn } from "../../internal/time/clock.ts"
-import { type Timer, Timers } from "../../internal/time/Timers.ts"
+import { type AnyFiber, clockOf, nowOn } from "../../internal/runtime/clock.ts"
+import { type Timer, Timers } from "../../internal/runtime/Timers.ts"
 import * as Work from "../../Work.ts"
 
 // A permit lasts while the response is sent, so a client that stops reading must not be able to keep it. A server asks

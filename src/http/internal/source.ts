@@ -2,7 +2,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
 import * as Predicate from "effect/Predicate"
-import { TypeId, type Wrap } from "../../internal/policy.ts"
+import { TypeId, type Wrap } from "../../internal/kernel/policy.ts"
 import type * as Policy from "../../Policy.ts"
 
 /** A policy that succeeds with nothing but a `Response`. */

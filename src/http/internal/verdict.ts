@@ -3,7 +3,7 @@ import * as Headers from "effect/http/Headers"
 import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Result from "effect/Result"
-import { Blameless } from "../../internal/errors/outcome.ts"
+import { Blameless } from "../../internal/kernel/outcome.ts"
 
 // What a policy is told about an attempt: whether to blame the server, and when to try again.
 

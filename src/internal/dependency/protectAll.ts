@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import type { Wrap } from "../policy.ts"
+import type { Wrap } from "../kernel/policy.ts"
 
 /** An object that groups methods, as `users` does in `client.users.list()`, and not one of Effect's values or a collection. */
 const isGroup = (value: unknown): value is object =>

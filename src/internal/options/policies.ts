@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import type * as Limit from "../../Limit.ts"
-import { Budget } from "../retry/Budget.ts"
+import { Budget } from "../kernel/Budget.ts"
 import * as F from "./fields.ts"
 import { parseBoolean, parseRate } from "./parse.ts"
 

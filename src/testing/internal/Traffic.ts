@@ -1,6 +1,6 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type { AnyFiber } from "../../internal/time/clock.ts"
+import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import { drawsFor } from "./options.ts"
 import type { Recording } from "./record/Recording.ts"
 import type { Tally } from "./record/Tally.ts"

@@ -1,5 +1,5 @@
 import * as Context from "effect/Context"
-import type { Group } from "../../internal/telemetry/Registry.ts"
+import type { Group } from "../../internal/compartment/Registry.ts"
 import { drawsFor, tooLate } from "./options.ts"
 import type { Load, Recording } from "./record/Recording.ts"
 import type { Tally } from "./record/Tally.ts"

@@ -4,7 +4,7 @@ import * as Random from "effect/Random"
 import * as Schema from "effect/Schema"
 import * as F from "../../internal/options/fields.ts"
 import { parseMillis, parseNumber, parseRate } from "../../internal/options/parse.ts"
-import { formatMillis } from "../../internal/time/clock.ts"
+import { formatMillis } from "../../internal/runtime/clock.ts"
 import type { Latency } from "../Latency.ts"
 
 export const numberFrom = (min: number, max: number): F.Field<number> =>

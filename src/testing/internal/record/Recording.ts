@@ -1,4 +1,4 @@
-import { duplicateWarning, type Group, type Registry } from "../../../internal/telemetry/Registry.ts"
+import { duplicateWarning, type Group, type Registry } from "../../../internal/compartment/Registry.ts"
 import { SimulationError } from "../SimulationError.ts"
 import { Counts, Tally } from "./Tally.ts"
 import type { CompartmentStats, GaugeStats, Period } from "./types.ts"

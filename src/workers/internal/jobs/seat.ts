@@ -2,9 +2,9 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import { Current, Frame, frameOf } from "../../../internal/permit/Frame.ts"
-import type { Wrap } from "../../../internal/policy.ts"
-import { clockOf } from "../../../internal/time/clock.ts"
+import { Current, Frame, frameOf } from "../../../internal/kernel/Frame.ts"
+import type { Wrap } from "../../../internal/kernel/policy.ts"
+import { clockOf } from "../../../internal/runtime/clock.ts"
 
 /** A permit that is held for work which is not known yet. */
 export interface Seat {

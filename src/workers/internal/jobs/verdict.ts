@@ -1,10 +1,10 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import { BulkheadError } from "../../../internal/errors/BulkheadError.ts"
-import { failureOf, outcomeOf } from "../../../internal/errors/outcome.ts"
-import { isRejection } from "../../../internal/errors/rejection.ts"
-import { frameOf } from "../../../internal/permit/Frame.ts"
+import { BulkheadError } from "../../../internal/admission/BulkheadError.ts"
+import { frameOf } from "../../../internal/kernel/Frame.ts"
+import { failureOf, outcomeOf } from "../../../internal/kernel/outcome.ts"
+import { isRejection } from "../../../internal/kernel/rejection.ts"
 
 /** Whether the job met a lack of room that will pass. A deadlock or a passed deadline would come back every time. */
 const foundNoRoom = (cause: Cause.Cause<unknown>): boolean => {

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
-import { type Kind } from "../../../internal/telemetry/Registry.ts"
-import { counter, gauge } from "../../../internal/telemetry/series.ts"
+import { type Kind } from "../../../internal/compartment/Registry.ts"
+import { counter, gauge } from "../../../internal/compartment/series.ts"
 import type { Member } from "./Member.ts"
 
 /** A pool's workers and what became of the earlier ones, as metrics and stats read them on demand. */

@@ -7,8 +7,8 @@ import * as RpcGroup from "effect/rpc/RpcGroup"
 import * as RpcServer from "effect/rpc/RpcServer"
 import * as Schema from "effect/Schema"
 import { isMainThread } from "node:worker_threads"
-import { Current, Frame } from "../../../internal/permit/Frame.ts"
-import { clockOf } from "../../../internal/time/clock.ts"
+import { Current, Frame } from "../../../internal/kernel/Frame.ts"
+import { clockOf } from "../../../internal/runtime/clock.ts"
 
 /** Stands in for the parent's permit: the reply, which frees that permit, waits for the last hold on the task. */
 class TaskFrame extends Frame {

@@ -1,0 +1,165 @@
+import type { Admission } from "../Admission.ts"
+import type { Reason } from "../BulkheadError.ts"
+import { waitsBehind } from "../deadlock.ts"
+import type { Gate } from "../Gate.ts"
+import type { Permit } from "../Permit.ts"
+import { type Key, Keys, type Lane, type PerKey } from "./Keys.ts"
+import { type Partition, type PartitionOptions, Partitions } from "./Partitions.ts"
+import { Waiters } from "./Waiters.ts"
+
+export interface SharingOptions {
+  readonly partitions?: Readonly<Record<string, PartitionOptions>> | undefined
+  readonly perKey?: PerKey | undefined
+}
+
+/** Admission by partition, key, weight and priority. */
+export class Shared implements Admission {
+  readonly partitions: Partitions
+  readonly keys: Keys
+  private readonly gate: Gate
+  private readonly options: SharingOptions
+  private readonly waiters: Waiters
+
+  /** Takes over the calls of `previous`, which are all plain ones. */
+  constructor(gate: Gate, options: SharingOptions, previous?: Admission) {
+    this.gate = gate
+    this.options = options
+    this.partitions = new Partitions(options.partitions ?? {})
+    this.partitions.fitTo(gate.capacity.limit)
+    this.keys = new Keys(options.perKey)
+    this.waiters = new Waiters(gate.queueSize, this.partitions)
+    const key = this.keys.get(undefined)
+    const partition = this.partitions.get(undefined)
+    this.occupy(key, partition, gate.capacity.held)
+    for (let permit = previous?.anyWaiter(); permit !== undefined; permit = previous?.anyWaiter()) {
+      previous?.leave(permit)
+      this.waiters.add(permit, key, partition)
+    }
+  }
+
+  get queued(): number {
+    return this.waiters.length
+  }
+
+  get idleReserved(): number {
+    return this.partitions.all.reduce((sum, { active, reserved }) => sum + Math.max(0, reserved - active), 0)
+  }
+
+  arrive(permit: Permit): void {
+    const key = this.keys.get(permit.claim.key)
+    const partition = this.partitions.get(permit.claim.partition)
+    const { weight } = permit.claim
+    if (this.waiters.length === 0 && this.fits(key, partition, weight)) return this.grant(permit, key, partition)
+    if (this.isHopeless(permit, { key, partition })) return this.refuseAsHopeless(permit, key, partition)
+    // It joins the waiters even when there is no room, as only their order can tell whether it goes first.
+    this.waiters.add(permit, key, partition)
+    this.advance()
+    if (permit.line === undefined) return
+    const overQueue = this.waiters.length > this.gate.queueSize
+    const overOwn = key.queued > key.queueSize || partition.queued > partition.queueSize || permit.isImpatient
+    if (!overQueue && !overOwn) return
+    const loser = overOwn ? permit : this.waiters.newestBelow(permit.claim.rank) ?? permit
+    this.leave(loser)
+    this.gate.refuse(loser, loser === permit ? this.whyNot(key, partition, weight) : { _tag: "Displaced" })
+    this.advance()
+  }
+
+  leave(permit: Permit): void {
+    const { key } = this.waiters.remove(permit, false)
+    key.unpark()
+    this.keys.forgetIfIdle(key)
+  }
+
+  release(permit: Permit): void {
+    const key = this.keys.get(permit.claim.key)
+    this.occupy(key, this.partitions.get(permit.claim.partition), -permit.claim.weight)
+    key.unpark()
+    this.keys.forgetIfIdle(key)
+  }
+
+  advance(): void {
+    const { capacity } = this.gate
+    this.partitions.fitTo(capacity.limit)
+    while (this.waiters.length > 0 && capacity.free > 0) {
+      const permit = this.waiters.choose(capacity.free, this.isHopeless) ?? this.entangled()
+      if (permit === undefined) return
+      const lane = this.waiters.remove(permit, true)
+      if (this.isHopeless(permit, lane)) this.refuseAsHopeless(permit, lane.key, lane.partition)
+      else this.grant(permit, lane.key, lane.partition)
+      lane.key.unpark()
+    }
+  }
+
+  anyWaiter(): Permit | undefined {
+    return this.waiters.newestBelow(-1)
+  }
+
+  fitsBeside(permit: Permit, holders: ReadonlyArray<Permit>): boolean {
+    const { key, partition, weight } = permit.claim
+    const partitions = new Partitions(this.options.partitions ?? {})
+    partitions.fitTo(this.gate.capacity.limit)
+    let total = weight
+    let ofKey = weight
+    for (const { claim } of holders) {
+      partitions.add(partitions.get(claim.partition), claim.weight)
+      total += claim.weight
+      if (claim.key === key) ofKey += claim.weight
+    }
+    return total <= this.gate.capacity.limit && ofKey <= this.keys.get(key).limit &&
+      partitions.fits(partitions.get(partition), weight)
+  }
+
+  /** A call that fits, and that the holders are waiting for. Keeping it behind a heavy waiter would stop all three. */
+  private entangled(): Permit | undefined {
+    if (this.waiters.heavy === 0 || this.gate.blocked.size === 0) return undefined
+    return [...waitsBehind(this.gate)].find(({ claim, gate, line }) =>
+      gate === this.gate && this.fits((line as Lane).key, (line as Lane).partition, claim.weight)
+    )
+  }
+
+  private fits(key: Key, partition: Partition, weight: number): boolean {
+    return weight <= this.gate.capacity.free && key.fits(weight) && this.partitions.fits(partition, weight)
+  }
+
+  private grant(permit: Permit, key: Key, partition: Partition): void {
+    this.gate.capacity.take(permit.claim.weight)
+    this.occupy(key, partition, permit.claim.weight)
+    this.gate.grant(permit)
+  }
+
+  private occupy(key: Key, partition: Partition, weight: number): void {
+    key.active += weight
+    this.partitions.add(partition, weight)
+  }
+
+  private ceiling(key: Key, partition: Partition): number {
+    return Math.min(key.limit, this.partitions.ceiling(partition))
+  }
+
+  /** It would not fit even in an empty bulkhead. A paused one makes no such judgement. */
+  private readonly isHopeless = (permit: Permit, place: Pick<Lane, "key" | "partition">): boolean =>
+    this.gate.capacity.limit > 0 && permit.claim.weight > this.ceiling(place.key, place.partition)
+
+  private refuseAsHopeless(permit: Permit, key: Key, partition: Partition): void {
+    this.keys.forgetIfIdle(key)
+    this.gate.refuse(permit, { _tag: "TooHeavy", weight: permit.claim.weight, capacity: this.ceiling(key, partition) })
+  }
+
+  /** Names the narrowest limit that turned a newcomer away. */
+  private whyNot(key: Key, partition: Partition, weight: number): Reason {
+    const occupancy = (own: Key | Partition, limit: number) => ({
+      limit,
+      active: own.active,
+      queued: own.queued,
+      queueSize: Math.min(own.queueSize, this.gate.queueSize)
+    })
+    const waitedInVain = (own: Key | Partition): boolean => this.gate.queueSize > 0 && own.queued >= own.queueSize
+    if (!key.fits(weight) || waitedInVain(key)) return { _tag: "KeyFull", key: key.id!, ...occupancy(key, key.limit) }
+    const hasRoom = weight <= this.gate.capacity.free
+    if ((hasRoom && !this.partitions.fits(partition, weight)) || waitedInVain(partition)) {
+      const name = partition.name === undefined ? {} : { partition: partition.name }
+      return { _tag: "PartitionFull", ...name, ...occupancy(partition, this.partitions.ceiling(partition)) }
+    }
+    return this.gate.full()
+  }
+}

@@ -1,0 +1,18 @@
+import * as Context from "effect/Context"
+import type { AnyFiber } from "../runtime/clock.ts"
+
+/** `"safe"` is idempotent, and `"never"` is neither retried nor hedged. */
+export type Repeat = "safe" | "never"
+
+/**
+ * What an adapter knows about the call that it passes to a policy, whatever that policy's options say. A function is
+ * asked again before each further attempt, for a call that stops being repeatable while it runs.
+ */
+export const Repeat: Context.Reference<Repeat | (() => Repeat) | undefined> = Context.Reference<
+  Repeat | (() => Repeat) | undefined
+>("effect-bulkhead/Repeat", { defaultValue: () => undefined })
+
+export const repeatOf = (fiber: AnyFiber): Repeat | undefined => {
+  const repeat = fiber.getRef(Repeat)
+  return typeof repeat === "function" ? repeat() : repeat
+}
