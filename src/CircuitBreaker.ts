@@ -51,6 +51,7 @@ export interface Settings {
   readonly probes?: number | undefined
   /** Errors that it rejects count as successes. It is not asked about timeouts. Default: every error is a failure. */
   readonly isFailure?: ((error: unknown) => boolean) | undefined
+  readonly classify?: ((error: unknown) => "answer" | "throttled" | "unsent" | "failure" | undefined) | undefined
   /** Counts a call as failed when a `Timeout` around the breaker cuts it off. Default: `false`. */
   readonly countDeadline?: boolean | undefined
 }

@@ -49,7 +49,9 @@ export interface Options<E = never, R = never> extends Settings<E, R> {
   /** Labels its metrics and events. */
   readonly name?: string | undefined
   /** The work is safe to repeat, so timeouts are retried too. Default: `false`. */
-  readonly idempotent?: boolean | undefined
+  readonly idempotent: boolean
+  readonly classify?: ((error: unknown) => "answer" | "throttled" | "unsent" | "failure" | undefined) | undefined
+  readonly isFailure?: ((error: unknown) => boolean) | undefined
 }
 
 /** A policy that repeats failed work. It adds only the errors and services of its Schedule. */
@@ -66,8 +68,8 @@ export interface Retry<E = never, R = never> extends Policy<E, never, never, R> 
  * @example
  * const retry = yield* Retry.make({ times: 2 })
  */
-export const make: <E = never, R = never>(options?: Options<E, R>) => Effect.Effect<Retry<E, R>, never, Scope.Scope> =
-  Effect.fnUntraced(function*<E, R>(input: Options<E, R> = {}) {
+export const make: <E = never, R = never>(options: Options<E, R>) => Effect.Effect<Retry<E, R>, never, Scope.Scope> =
+  Effect.fnUntraced(function*<E, R>(input: Options<E, R> = { idempotent: false }) {
     const options = yield* check("retry", schemas.namedRetry, input)
     const reporter = yield* makeReporter(options.name)
     const retrier = new Retrier(options, reporter)

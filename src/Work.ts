@@ -23,6 +23,7 @@ const fromPromise = <A, E>(evaluate: Evaluate<A>, onError: (error: unknown) => E
     const frame = frameOf(fiber)
     const { context } = fiber
     const hold = new Hold(frame)
+    frame?.attempt?.stepStarted(true)
     // As in Effect, only a function that declares the signal pays for one.
     const controller = evaluate.length === 0 ? undefined : new AbortController()
     let state: "running" | "interrupted" | "settled" = "running"
@@ -32,7 +33,11 @@ const fromPromise = <A, E>(evaluate: Evaluate<A>, onError: (error: unknown) => E
       }
       state = "settled"
       hold.release()
-      resume(result)
+      resume(
+        frame?.attempt === undefined
+          ? result
+          : Effect.onExitPrimitive(result, (exit) => void frame.attempt!.stepEnded(true, exit))
+      )
     }
     const reject = (error: unknown): void =>
       settle(state === "interrupted" && isAbort(error) ? Exit.interrupt() : Effect.suspend(() => onError(error)))

@@ -19,15 +19,20 @@ const down = Effect.fail("down")
 it.effect("`times` counts retries, caps a Schedule, and is 2 by default", () =>
   Effect.gen(function*() {
     const schedule = Schedule.exponential(100)
-    assert.lengthOf(yield* attemptTimes(yield* Retry.make(), down), 3)
-    assert.lengthOf(yield* attemptTimes(yield* Retry.make({ times: 0 }), down), 1)
-    assert.lengthOf(yield* attemptTimes(yield* Retry.make({ schedule: Schedule.recurs(5) }), down), 6)
-    assert.deepStrictEqual(yield* attemptTimes(yield* Retry.make({ times: 3, schedule }), down), [0, 100, 300, 700])
+    assert.lengthOf(yield* attemptTimes(yield* Retry.make({ idempotent: true }), down), 3)
+    assert.lengthOf(yield* attemptTimes(yield* Retry.make({ idempotent: true, times: 0 }), down), 1)
+    assert.lengthOf(yield* attemptTimes(yield* Retry.make({ idempotent: true, schedule: Schedule.recurs(5) }), down), 6)
+    assert.deepStrictEqual(yield* attemptTimes(yield* Retry.make({ idempotent: true, times: 3, schedule }), down), [
+      0,
+      100,
+      300,
+      700
+    ])
   }))
 
 it.effect("the caller gets the first success, or the last failure as it is", () =>
   Effect.gen(function*() {
-    const retry = yield* Retry.make({ schedule: Schedule.recurs(2) })
+    const retry = yield* Retry.make({ idempotent: true, schedule: Schedule.recurs(2) })
     let attempt = 0
     const work = Effect.suspend(() => ++attempt === 5 ? Effect.succeed("up") : Effect.fail(`down ${attempt}`))
     assert.strictEqual(yield* Effect.flip(retry(work)), "down 3")
@@ -46,7 +51,7 @@ it.effect("a rejection, a defect, an interruption and an error that `while` reje
 it.effect("a charge that timed out runs once, unless it is idempotent", () =>
   Effect.gen(function*() {
     const timeout = yield* Timeout.make(10)
-    const retry = yield* Retry.make()
+    const retry = yield* Retry.make({ idempotent: true })
     const [charge, lookup] = [yield* FakeDependency.make(), yield* FakeDependency.make()]
     yield* start(charge.call.pipe(timeout, retry))
     yield* start(lookup.call.pipe(timeout, retry.with({ idempotent: true })))
@@ -56,7 +61,7 @@ it.effect("a charge that timed out runs once, unless it is idempotent", () =>
 
 it.effect("nor is a timeout retried when it comes wrapped, or from a library of its own", () =>
   Effect.gen(function*() {
-    const retry = yield* Retry.make()
+    const retry = yield* Retry.make({ idempotent: true })
     for (const cause of [new Cause.TimeoutError(), new DOMException("too slow", "TimeoutError")]) {
       assert.lengthOf(yield* attemptTimes(retry, Effect.fail(new Error("charge failed", { cause }))), 1)
     }
@@ -65,7 +70,7 @@ it.effect("nor is a timeout retried when it comes wrapped, or from a library of 
 it.effect("when a retry is refused, the caller gets the failure of the attempt that ran", () =>
   Effect.gen(function*() {
     const breaker = yield* CircuitBreaker.make({ name: "db", minimumCalls: 1 })
-    const retry = yield* Retry.make({ schedule: Schedule.recurs(5) })
+    const retry = yield* Retry.make({ idempotent: true, schedule: Schedule.recurs(5) })
     assert.strictEqual(yield* resultOf(down.pipe(breaker, retry)), "down")
     assert.include(yield* breaker.stats, { rejected: 1 })
     assert.strictEqual(yield* resultOf(down.pipe(breaker, retry)), "Open")
@@ -73,7 +78,7 @@ it.effect("when a retry is refused, the caller gets the failure of the attempt t
 
 it.effect("an error's retryAfter is waited for, and one past the cap ends the retries", () =>
   Effect.gen(function*() {
-    const retry = yield* Retry.make({ times: 1 })
+    const retry = yield* Retry.make({ idempotent: true, times: 1 })
     const busy = (retryAfter: unknown) => attemptTimes(retry, Effect.fail({ retryAfter }))
     assert.deepStrictEqual(yield* busy(Duration.seconds(10)), [0, 10_000])
     assert.deepStrictEqual(yield* busy("3 seconds"), [0, 3000])
@@ -83,7 +88,7 @@ it.effect("an error's retryAfter is waited for, and one past the cap ends the re
 
 it.effect("over 5,000 attempts every delay is within its cap, and they spread over all of it", () =>
   Effect.gen(function*() {
-    const times = yield* attemptTimes(yield* Retry.make({ times: 4999, budget: false }), down)
+    const times = yield* attemptTimes(yield* Retry.make({ idempotent: true, times: 4999, budget: false }), down)
     const delays = times.slice(1).map((time, i) => time - times[i])
     assert.lengthOf(times, 5000)
     assert.isTrue(delays.every((delay, i) => delay >= 0 && delay <= Math.min(10_000, 100 * 2 ** i)))
@@ -104,7 +109,7 @@ describe("the budget", () => {
   it.effect("1,000 calls that fail together get 200 retries, and it fills again", () =>
     observed(({ events }) =>
       Effect.gen(function*() {
-        const retry = yield* Retry.make({ times: 3, schedule })
+        const retry = yield* Retry.make({ idempotent: true, times: 3, schedule })
         assert.strictEqual(yield* retriesOf(retry, 1000), 200)
         yield* TestClock.adjust(8999)
         assert.strictEqual(yield* retriesOf(retry, 1), 0)
@@ -116,16 +121,21 @@ describe("the budget", () => {
 
   it.effect("allows 100 however few the calls, and one call all of its `times`", () =>
     Effect.gen(function*() {
-      assert.strictEqual(yield* retriesOf(yield* Retry.make({ times: 3, schedule }), 50), 100)
-      assert.strictEqual(yield* retriesOf(yield* Retry.make({ times: 150, schedule }), 1), 150)
-      assert.strictEqual(yield* retriesOf(yield* Retry.make({ times: 3, schedule, budget: false }), 50), 150)
+      assert.strictEqual(yield* retriesOf(yield* Retry.make({ idempotent: true, times: 3, schedule }), 50), 100)
+      assert.strictEqual(yield* retriesOf(yield* Retry.make({ idempotent: true, times: 150, schedule }), 1), 150)
+      assert.strictEqual(
+        yield* retriesOf(yield* Retry.make({ idempotent: true, times: 3, schedule, budget: false }), 50),
+        150
+      )
     }))
 })
 
 it.effect("no permit is held during backoff", () =>
   Effect.gen(function*() {
     const bulkhead = yield* Bulkhead.make({ name: "db", limit: 1 })
-    const caller = yield* start(down.pipe(bulkhead, yield* Retry.make({ schedule: Schedule.spaced(10) })))
+    const caller = yield* start(
+      down.pipe(bulkhead, yield* Retry.make({ idempotent: true, schedule: Schedule.spaced(10) }))
+    )
     assert.strictEqual(stateOf(caller), "pending")
     assert.include(yield* bulkhead.stats, { active: 0, admitted: 1 })
   }))

@@ -118,7 +118,7 @@ describe("a deadline travels with the call", () => {
     Effect.gen(function*() {
       const deadline = yield* Timeout.make(250)
       const slow = yield* CircuitBreaker.make({ name: "db", slowCall: { duration: 1, rate: 1 } })
-      const retry = yield* Retry.make({ times: 9, baseDelay: 1 })
+      const retry = yield* Retry.make({ idempotent: true, times: 9, baseDelay: 1 })
       let attempts = 0
       const work = Effect.failSync(() => ({ _tag: "Busy", retryAfter: 100, attempt: ++attempts }))
       const caller = yield* start(work.pipe(retry, slow, Queued.protect, deadline))

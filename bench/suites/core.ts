@@ -50,7 +50,7 @@ const pipeline = (name: string, load: Load, task: Task): Case => ({
         const timeout = yield* Timeout.make("2 seconds")
         const bulkhead = yield* Bulkhead.make({ name: "provider", limit: LIMIT, queue })
         const breaker = yield* CircuitBreaker.make({ name: "provider" })
-        const retry = yield* Retry.make({ times: 2 })
+        const retry = yield* Retry.make({ idempotent: false, times: 2 })
         return () => Work.promise(task).pipe(timeout, bulkhead, breaker, retry)
       })
     ),

@@ -181,7 +181,10 @@ const failing: Case = {
   contenders: {
     "effect-bulkhead": effectTrial(
       { calls: 5000, callers: 100 },
-      Effect.map(Retry.make({ schedule: Schedule.recurs(1), budget: false }), (retry) => () => retry(failOnce()))
+      Effect.map(
+        Retry.make({ idempotent: true, schedule: Schedule.recurs(1), budget: false }),
+        (retry) => () => retry(failOnce())
+      )
     ),
     "Effect.retry": effectTrial(
       { calls: 5000, callers: 100 },

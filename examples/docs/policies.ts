@@ -42,7 +42,7 @@ const breakers = Effect.gen(function*() {
 
 const retries = Effect.gen(function*() {
   // #region retry
-  const retry = yield* Retry.make({ times: 2, while: (error) => !(error instanceof NoSuchAddress) })
+  const retry = yield* Retry.make({ idempotent: true, times: 2, while: (error) => !(error instanceof NoSuchAddress) })
   yield* retry(quote)
 
   const steady = yield* Retry.make({ times: 5, schedule: Schedule.spaced("1 second"), idempotent: true })
@@ -97,7 +97,7 @@ const composed = Effect.gen(function*() {
   const timeout = yield* Timeout.make("2 seconds")
   const bulkhead = yield* Bulkhead.make({ name: "delivery", limit: 8 })
   const breaker = yield* CircuitBreaker.make({ name: "delivery" })
-  const retry = yield* Retry.make({ times: 2 })
+  const retry = yield* Retry.make({ idempotent: true, times: 2 })
 
   yield* quote.pipe(timeout, bulkhead, breaker, retry)
 

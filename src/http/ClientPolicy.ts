@@ -69,7 +69,7 @@ const wrap = (
         request,
         send: send as Exchange["send"],
         policy: choose(request),
-        repeat: isReplayable(request.body) && idempotent(request) ? "safe" : "never",
+        repeat: isReplayable(request.body) && idempotent(request) ? "concurrently" : "never",
         maxBodySize
       })) as never
 }

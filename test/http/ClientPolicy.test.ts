@@ -33,7 +33,7 @@ describe.each(
         yield* HttpClient.HttpClient,
         (send) => Effect.suspend(() => (attempts++, send))
       )
-      const client = protect(Policy.pipeline(yield* Retry.make(quickly), breaker))(counted)
+      const client = protect(Policy.pipeline(yield* Retry.make({ idempotent: false, ...quickly }), breaker))(counted)
       const get = (options: HttpClientRequest.Options.NoUrl) => HttpClientRequest.make("GET")(server.url, options)
       const requests = [
         ...["李", "a\nb", "a\u0001b"].map((user) => get({ headers: { user } })),
@@ -97,7 +97,9 @@ describe.each(
         number <= 5 ? response.writeHead(503).end("x".repeat(300_000)) : response.end("ok")
       )
       const bulkhead = yield* Bulkhead.make({ name: "api", limit: 2 })
-      const client = yield* clientWith(Policy.pipeline(bulkhead, yield* Retry.make({ times: 5, ...quickly })))
+      const client = yield* clientWith(
+        Policy.pipeline(bulkhead, yield* Retry.make({ idempotent: false, times: 5, ...quickly }))
+      )
       assert.strictEqual(yield* text(client.get(server.url)), "ok")
       assert.strictEqual(server.peak, 1)
       assert.include(yield* bulkhead.stats, { active: 0, failed: 5, succeeded: 1 })
@@ -105,7 +107,7 @@ describe.each(
 
     test("when retries run out, the caller gets the last response", function*() {
       const server = yield* upstream((response, number) => response.writeHead(500).end(`try ${number}`))
-      const client = yield* clientWith(yield* Retry.make({ times: 2, ...quickly }))
+      const client = yield* clientWith(yield* Retry.make({ idempotent: false, times: 2, ...quickly }))
       const response = yield* client.get(server.url)
       assert.deepStrictEqual([response.status, yield* response.text], [500, "try 3"])
     })
@@ -175,7 +177,7 @@ describe.each(
 
     test("a client that filters statuses still fails, with a body that can be read", function*() {
       const server = yield* upstream((response, _, { url }) => response.writeHead(Number(url!.slice(1))).end("why"))
-      const retry = yield* Retry.make({ times: 1, ...quickly })
+      const retry = yield* Retry.make({ idempotent: false, times: 1, ...quickly })
       const client = (yield* HttpClient.HttpClient).pipe(HttpClient.filterStatusOk, protect(retry))
       for (const status of [404, 503]) {
         const { response } = yield* Effect.flip(client.get(`${server.url}/${status}`))
@@ -208,7 +210,7 @@ describe.each(
     test("a GET that timed out is retried, and a POST is not", function*() {
       const server = yield* upstream(() => {})
       const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1 })
-      const retry = yield* Retry.make({ times: 1, ...quickly })
+      const retry = yield* Retry.make({ idempotent: false, times: 1, ...quickly })
       const client = yield* clientWith(Policy.pipeline(yield* Timeout.make(20), bulkhead, retry))
       assert.strictEqual(yield* resultOf(client.post(server.url)), "TimeoutError")
       assert.strictEqual((yield* bulkhead.stats).timedOut, 1)
@@ -219,7 +221,7 @@ describe.each(
     test("Retry-After is honoured on 429 and 503, and ends the retries past the cap or the deadline", function*() {
       let answer: [number, string] = [200, ""]
       const server = yield* upstream((response) => response.writeHead(answer[0], { "retry-after": answer[1] }).end())
-      const retry = yield* Retry.make({ times: 1, maxDelay: "1 hour", ...quickly })
+      const retry = yield* Retry.make({ idempotent: false, times: 1, maxDelay: "1 hour", ...quickly })
       const client = yield* clientWith(Policy.pipeline(retry, yield* Timeout.make("10 minutes")))
       const delayFor = Effect.fnUntraced(function*(status: number, header: string) {
         answer = [status, header]
@@ -246,7 +248,7 @@ describe.each(
           : response.write("x".repeat(1001))
       )
       const breaker = yield* CircuitBreaker.make({ name: "api" })
-      const policy = Policy.pipeline(breaker, yield* Retry.make(quickly))
+      const policy = Policy.pipeline(breaker, yield* Retry.make({ idempotent: false, ...quickly }))
       const client = yield* clientWith(policy, { maxBodySize: "1 kB" })
       assert.include((yield* Effect.flip(text(client.get(server.url)))).message, "over 1000 bytes")
       yield* eventually(() => server.open.size === 0)

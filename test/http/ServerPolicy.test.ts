@@ -144,7 +144,7 @@ it.live("a route's deadline travels into its dependencies, and a promise keeps t
     const bulkhead = yield* Bulkhead.make({ name: "route", limit: 1 })
     const policy = Policy.pipeline(bulkhead, yield* Timeout.make(200))
     const work = yield* FakeDependency.make({ ignoresCancellation: true })
-    const retry = yield* Retry.make({})
+    const retry = yield* Retry.make({ idempotent: false })
     const noTimeToRetry = Effect.orElseSucceed(retry(Effect.fail({ retryAfter: "5 seconds" })), () => ok)
     assert.strictEqual((yield* call(yield* serveWith(policy, noTimeToRetry))).status, 200)
     const url = yield* serveWith(policy, Effect.as(work.call, ok))
@@ -221,7 +221,7 @@ it.live("a GET is hedged, and a POST runs once", () =>
 it.live("a GET does not make the calls in its handler idempotent", () =>
   Effect.gen(function*() {
     let charges = 0
-    const retry = yield* Retry.make({ baseDelay: 1 })
+    const retry = yield* Retry.make({ idempotent: false, baseDelay: 1 })
     const charge = retry(Effect.failSync(() => (charges++, new Cause.TimeoutError())))
     assert.strictEqual((yield* call(yield* serveWith(Policy.pipeline(), charge))).status, 504)
     assert.strictEqual(charges, 1)
@@ -242,7 +242,7 @@ it.live("a 5xx response counts as a failure, is not retried, and holds its permi
     const bulkhead = yield* Bulkhead.make({ name: "route", limit: 1 })
     const more = yield* Latch.make()
     const body = Stream.concat(Stream.make(bytes("so")), Stream.fromEffect(Effect.as(more.await, bytes("rry"))))
-    const policy = Policy.pipeline(yield* Retry.make({ baseDelay: 1 }), bulkhead)
+    const policy = Policy.pipeline(yield* Retry.make({ idempotent: false, baseDelay: 1 }), bulkhead)
     const url = yield* serveWith(policy, Effect.succeed(HttpServerResponse.stream(body, { status: 502 })))
     const head = yield* (yield* open(url)).head
     assert.strictEqual((yield* bulkhead.stats).active, 1)

@@ -49,7 +49,9 @@ describe.each(clients)("a streamed body from the %s client", (_, layer) => {
   test("never passes for whole after a timeout, and is not asked for again", function*() {
     const server = yield* upstream((response) => response.end("x".repeat(30_000)))
     const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1 })
-    const client = yield* clientWith(Policy.pipeline(yield* Timeout.make(500), bulkhead, yield* Retry.make({})))
+    const client = yield* clientWith(
+      Policy.pipeline(yield* Timeout.make(500), bulkhead, yield* Retry.make({ idempotent: false }))
+    )
     const response = yield* client.get(server.url)
     yield* until(bulkhead.stats, ({ active }) => active === 0)
     assert.include((yield* Effect.flip(response.text)).message, "the body timed out")
@@ -59,7 +61,11 @@ describe.each(clients)("a streamed body from the %s client", (_, layer) => {
   test("is neither retried nor hedged once its reader has it", function*() {
     const server = yield* endless
     const bulkhead = yield* Bulkhead.make({ name: "api", limit: 2 })
-    const policy = Policy.pipeline(bulkhead, yield* Hedge.make({ delay: 10, times: 10 }), yield* Retry.make({}))
+    const policy = Policy.pipeline(
+      bulkhead,
+      yield* Hedge.make({ delay: 10, times: 10 }),
+      yield* Retry.make({ idempotent: false })
+    )
     const reader = yield* start((yield* (yield* clientWith(policy)).get(server.url)).text)
     const { admitted } = yield* until(bulkhead.stats, ({ active }) => active === 1)
     yield* Effect.sleep(50)

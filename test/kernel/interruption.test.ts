@@ -25,7 +25,7 @@ const parts = Effect.all({
   timeout: Timeout.make("Infinity"),
   abandoning: Timeout.make("Infinity", { abandon: true }),
   breaker: CircuitBreaker.make({ name: "db", minimumCalls: 1, probes: 1, openFor: 1000 }),
-  retry: Retry.make(),
+  retry: Retry.make({ idempotent: true }),
   hedge: Hedge.make({ percentile: 99 })
 })
 

@@ -33,7 +33,7 @@ export const byHand = Effect.gen(function*() {
   const bulkhead = yield* Bulkhead.make({ name: "delivery", limit: 8 })
   const db = yield* Bulkhead.make({ name: "db", limit: Limit.adaptive({ min: 1, max: 9 }), partitions: { a: {} } })
   const breaker = yield* CircuitBreaker.make({ name: "delivery" })
-  const retry = yield* Retry.make({ times: 2 })
+  const retry = yield* Retry.make({ idempotent: true, times: 2 })
   const hedge = yield* Hedge.make({ delay: 10, budget: retry.budget })
 
   exactly<number, Own>()(quote.pipe(retry, hedge))
@@ -81,7 +81,7 @@ export const byHand = Effect.gen(function*() {
   // @ts-expect-error A policy cannot raise an error that it has not declared.
   Policy.make((work) => Effect.tap(work, () => new NoSuchAddress()))
 
-  const needy = yield* Retry.make({ schedule: Schedule.tap(Schedule.recurs(1), () => Client) })
+  const needy = yield* Retry.make({ idempotent: true, schedule: Schedule.tap(Schedule.recurs(1), () => Client) })
   exactly<number, Own, Client>()(quote.pipe(needy))
 
   exactly<void, Full<"db">, Scope.Scope>()(db.with({ partition: "a", weight: 2 }).scoped)

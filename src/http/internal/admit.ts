@@ -42,7 +42,7 @@ export const admit = <E, R>(
       })
       const send = (response: Response) => stalls.watch(response, Context.get(context, Scope.Scope))
       // A request's body can be read only once, so only a request without one can run twice.
-      const repeat = HttpMethod.hasBody(request.method) ? "never" : "safe"
+      const repeat = HttpMethod.hasBody(request.method) ? "never" : "concurrently"
       return Effect.matchCauseEffect(Effect.provideService(choose(request)(work), Repeat, repeat), {
         onSuccess: (answer): Handler<E, R> =>
           answer instanceof ClientMistake ? Effect.failCause(answer.cause) : send(answer),

@@ -1,4 +1,3 @@
-import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import * as Schedule from "effect/Schedule"
@@ -54,6 +53,7 @@ export const assemble: (name: string, options: Checked) => Effect.Effect<Shape<s
     const breaker = options.breaker && (yield* CircuitBreaker.make({
       ...options.breaker as CircuitBreaker.Settings,
       name,
+      classify: options.breaker.classify ?? options.classify,
       isFailure: both(isFailure, options.breaker.isFailure),
       // Without a shorter timeout, the deadline is the only sign of a dependency that hangs.
       countDeadline: options.breaker.countDeadline ??
@@ -62,7 +62,9 @@ export const assemble: (name: string, options: Checked) => Effect.Effect<Shape<s
     const retry = options.retry && (yield* Retry.make({
       ...options.retry as Retry.Settings,
       name,
-      while: both(isFailure && ((error) => Cause.isTimeoutError(error) || isFailure(error)), options.retry.while),
+      idempotent: false,
+      isFailure,
+      classify: options.classify,
       schedule: options.retry.schedule && (yield* withServices(options.retry.schedule))
     }))
     const hedge = options.hedge && (yield* Hedge.make({

@@ -33,6 +33,7 @@ export interface Options {
   readonly deadline?: TimeLimit | undefined
   /** Calls are safe to repeat, so timeouts are retried and slow calls hedged. Default: `false`. */
   readonly idempotent?: boolean | undefined
+  readonly classify?: ((error: unknown) => "answer" | "throttled" | "unsent" | "failure" | undefined) | undefined
   /** Errors that it rejects are answers, not faults: the breaker counts them as successes, and none is retried. */
   readonly isFailure?: ((error: unknown) => boolean) | undefined
 }

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import type { Permit } from "../admission/Permit.ts"
 import { type AnyFiber, EPSILON, nowOn } from "../runtime/clock.ts"
+import type { Attempt } from "./Attempt.ts"
 
 /** The innermost frame that the running code is inside. */
 export const Current: Context.Reference<Frame | undefined> = Context.Reference<Frame | undefined>(
@@ -43,11 +44,14 @@ export class Frame {
   /** Inside a job, which has to know whether any protected work ran: told how each piece of it ends. */
   witness: ((exit: Exit.Exit<unknown, unknown>) => undefined) | undefined
 
+  attempt: Attempt | undefined
+
   constructor(enclosing: Frame | undefined, clock: Clock.Clock, permit?: Permit) {
     this.parent = liveParent(enclosing)
     this.holder = liveHolder(enclosing)
     this.impatient = this.holder?.impatient === true
     this.witness = enclosing?.witness
+    this.attempt = enclosing?.attempt
     this.clock = clock
     this.permit = permit
     if (permit !== undefined) permit.frame = this

@@ -1,8 +1,11 @@
 import * as Context from "effect/Context"
 import type { AnyFiber } from "../runtime/clock.ts"
 
-/** `"safe"` is idempotent, and `"never"` is neither retried nor hedged. */
-export type Repeat = "safe" | "never"
+/**
+ * How a call may be repeated: by retries and hedges, by retries alone, only after an attempt that had no effect, or
+ * not at all.
+ */
+export type Repeat = "concurrently" | "sequentially" | "withoutEffect" | "never"
 
 /**
  * What an adapter knows about the call that it passes to a policy, whatever that policy's options say. A function is

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import type * as Limit from "../../Limit.ts"
+import { classifierFields } from "../compartment/Classifier.ts"
 import { Budget } from "../kernel/Budget.ts"
 import * as F from "./fields.ts"
 import { parseBoolean, parseRate } from "./parse.ts"
@@ -87,7 +88,7 @@ const breakerFields = {
   ),
   probes: optional(F.whole(1, 10_000)),
   countDeadline: optional(F.flag),
-  isFailure
+  ...classifierFields
 }
 
 export const breaker = Struct(breakerFields)
@@ -115,7 +116,12 @@ const retryFields = {
 
 export const retry = Struct(retryFields)
 
-export const namedRetry = Struct({ name: optional(F.name), idempotent: optional(F.flag), ...retryFields })
+export const namedRetry = Struct({
+  name: optional(F.name),
+  idempotent: optional(F.flag),
+  ...classifierFields,
+  ...retryFields
+})
 
 const hedgeFields = {
   delay: optional(F.finiteDuration),
@@ -171,7 +177,7 @@ const dependencyFields = {
   retry: optional(retry),
   deadline: optional(timeout),
   idempotent: optional(F.flag),
-  isFailure
+  ...classifierFields
 }
 
 export const dependency = Struct(dependencyFields)

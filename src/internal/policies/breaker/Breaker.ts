@@ -5,6 +5,7 @@ import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Predicate from "effect/Predicate"
 import { Broadcast } from "../../compartment/Broadcast.ts"
+import { Classifier } from "../../compartment/Classifier.ts"
 import type { Reporter } from "../../compartment/Reporter.ts"
 import { Current, Frame, frameOf, isImpatient, wasCutOff, witnessed, workTime } from "../../kernel/Frame.ts"
 import { Blameless, failureOf, outcomeOf } from "../../kernel/outcome.ts"
@@ -93,7 +94,8 @@ export class Breaker implements Stage {
     // A timeout is the breaker's own business: an `isFailure` that lists the work's errors would miss it.
     if (failure === undefined || outcome === "timedOut") return true
     if (Predicate.hasProperty(failure.error, Blameless)) return undefined
-    return this.options.isFailure === undefined || this.options.isFailure(failure.error)
+    const verdict = new Classifier(this.options).verdictOn(failure.error)
+    return verdict === "throttled" ? undefined : verdict !== "answer"
   }
 
   private refuse(fiber: AnyFiber, now: number): CircuitBreakerError {

@@ -41,7 +41,7 @@ export class Hedger {
     return Effect.uninterruptibleMask((restore) => {
       const caller = Fiber.getCurrent()!
       const repeat = repeatOf(caller)
-      if (repeat === undefined ? !idempotent : repeat === "never") return restore(work)
+      if (repeat === undefined ? !idempotent : repeat !== "concurrently") return restore(work)
       return new Race(this, caller, work).run(restore)
     })
   }

@@ -56,7 +56,7 @@ export class Race<A, E, R> {
     return Effect.flatMap(changed, () => {
       if (this.running === 0) return this.answer!
       this.due = false
-      if (!this.decided && repeatOf(this.caller) !== "never") this.hedge()
+      if (!this.decided && (repeatOf(this.caller) ?? "concurrently") === "concurrently") this.hedge()
       return this.follow()
     })
   }

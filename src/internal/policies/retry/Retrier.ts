@@ -1,22 +1,24 @@
 import type * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import * as Pull from "effect/Pull"
 import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
+import { Classifier, thrownBy } from "../../compartment/Classifier.ts"
 import type { Kind } from "../../compartment/Registry.ts"
 import { annotate, type Reporter } from "../../compartment/Reporter.ts"
 import { counter } from "../../compartment/series.ts"
+import { Attempt } from "../../kernel/Attempt.ts"
 import { type Budget, budgetFrom } from "../../kernel/Budget.ts"
+import { asAttempt } from "../../kernel/execution.ts"
 import { frameOf, timeLeft } from "../../kernel/Frame.ts"
-import { failureOf, outcomeOf, wasCutShort } from "../../kernel/outcome.ts"
+import { retryAfterOf } from "../../kernel/knownErrors.ts"
+import { failureOf, outcomeOf } from "../../kernel/outcome.ts"
 import { isRejection } from "../../kernel/rejection.ts"
 import { repeatOf } from "../../kernel/Repeat.ts"
-import { parseMillis } from "../../options/parse.ts"
 import type * as Options from "../../options/policies.ts"
 import { type AnyFiber, clockOf, nowOn } from "../../runtime/clock.ts"
-import { enter, type Stage } from "../../runtime/Staged.ts"
+import { type Stage } from "../../runtime/Staged.ts"
 
 /** Exponential, with full jitter: each delay is anywhere from zero to its ceiling. */
 const backoff = (base: number, cap: number): Schedule.Schedule<unknown> =>
@@ -29,9 +31,6 @@ const backoff = (base: number, cap: number): Schedule.Schedule<unknown> =>
     )
   )
 
-const retryAfterOf = (error: unknown): number =>
-  (Predicate.hasProperty(error, "retryAfter") ? parseMillis(error.retryAfter) : undefined) ?? 0
-
 export class Retrier {
   readonly budget: Budget | undefined
   retries = 0
@@ -42,6 +41,7 @@ export class Retrier {
   private readonly schedule: Schedule.Schedule<unknown>
   private readonly while: ((error: unknown) => boolean) | undefined
   private readonly reporter: Reporter
+  private readonly classifier: Classifier
 
   constructor(options: typeof Options.namedRetry.Type, reporter: Reporter) {
     const { budget, counts } = budgetFrom(options.budget, options.times ?? 0)
@@ -51,6 +51,7 @@ export class Retrier {
     this.maxDelay = options.maxDelay ?? 10_000
     this.schedule = options.schedule ?? backoff(options.baseDelay ?? 100, this.maxDelay)
     this.while = options.while
+    this.classifier = new Classifier(options)
     this.reporter = reporter
   }
 
@@ -59,51 +60,66 @@ export class Retrier {
     return {
       enter: (work, fiber) => {
         if (this.countsCalls) this.budget!.recordCall(nowOn(clockOf(fiber)))
-        return Effect.catchCause(enter(work, fiber), (cause) =>
-          this.retryable(fiber, cause, idempotent) === undefined
-            ? Effect.failCause(cause)
-            : Effect.gen(() => this.again(fiber, work, cause, idempotent)))
+        const first = new Attempt(this.classifier, 0, frameOf(fiber)?.attempt)
+        return Effect.catchCause(
+          asAttempt(work, first),
+          (cause) => Effect.gen(() => this.again(fiber, work, cause, first, idempotent))
+        )
       }
     }
   }
 
-  private retryable<E>(fiber: AnyFiber, cause: Cause.Cause<E>, idempotent: boolean): Cause.Fail<E> | undefined {
-    const failure = failureOf(cause)
-    if (failure === undefined || isRejection(failure.error)) return undefined
-    const repeat = repeatOf(fiber)
-    // An attempt that was cut short may still succeed, so only an idempotent one can be sent again.
-    const unsafe = repeat === "never" || (wasCutShort(failure.error) && !idempotent && repeat !== "safe")
-    return unsafe ? undefined : failure
+  private mayRepeat(fiber: AnyFiber, attempt: Attempt, error: unknown, idempotent: boolean): boolean {
+    const repeat = repeatOf(fiber) ?? (idempotent ? "sequentially" : "withoutEffect")
+    if (repeat === "never" || isRejection(error) || attempt.verdictOn(error) === "answer") return false
+    if (this.while !== undefined && !this.while(thrownBy(error))) return false
+    return repeat !== "withoutEffect" || attempt.hadNoEffect(error)
   }
 
   private *again<A, E, R>(
     fiber: AnyFiber,
     work: Effect.Effect<A, E, R>,
     cause: Cause.Cause<E>,
+    attempt: Attempt,
     idempotent: boolean
   ): Effect.fn.Return<A, E, R> {
     const clock = clockOf(fiber)
     const step = yield* Schedule.toStep(this.schedule)
-    for (let attempt = 1; attempt <= this.times; attempt++) {
-      const failure = this.retryable(fiber, cause, idempotent)
-      if (failure === undefined || (this.while !== undefined && !this.while(failure.error))) break
+    let uncertain: Cause.Cause<E> | undefined
+    while (true) {
+      const failure = failureOf(cause)
+      if (failure === undefined) return yield* Effect.failCause(cause)
       const { error } = failure
+      const verdict = attempt.verdictOn(error)
+      if (verdict === "failure" || verdict === "answer") uncertain = cause
+      if (attempt.number >= this.times || !this.mayRepeat(fiber, attempt, error, idempotent)) break
       const next = yield* Pull.catchDone(step(clock.currentTimeMillisUnsafe(), error), () => Effect.undefined)
       const retryAfter = retryAfterOf(error)
       if (next === undefined || retryAfter > this.maxDelay) break
-      const delayMillis = Math.max(Duration.toMillis(next[1]), retryAfter)
-      if (delayMillis >= timeLeft(frameOf(fiber)) || !this.spend(fiber)) break
+      const left = timeLeft(frameOf(fiber))
+      const spread = retryAfter === 0
+        ? 0
+        : (yield* Random.next) * Math.max(0, Math.min(retryAfter, left - retryAfter)) / 2
+      const delayMillis = Math.max(Duration.toMillis(next[1]), retryAfter + spread)
+      if (delayMillis >= left || !this.spend(fiber)) break
+      attempt = new Attempt(this.classifier, attempt.number + 1, frameOf(fiber)?.attempt)
       this.retries++
-      this.reporter.emit({ _tag: "Retried", compartment: this.reporter.name, attempt, delayMillis, error })
-      annotate(fiber, "retry.count", attempt)
+      this.reporter.emit({
+        _tag: "Retried",
+        compartment: this.reporter.name,
+        attempt: attempt.number,
+        delayMillis,
+        error
+      })
+      annotate(fiber, "retry.count", attempt.number)
       yield* Effect.sleep(delayMillis)
-      const exit = yield* Effect.exit(work)
+      const exit = yield* Effect.exit(asAttempt(work, attempt))
       if (exit._tag === "Success") return exit.value
       // A rejection says that the call never started, and an earlier attempt did.
       if (outcomeOf(exit) === "refusedInside") break
       cause = exit.cause
     }
-    return yield* Effect.failCause(cause)
+    return yield* Effect.failCause(uncertain ?? cause)
   }
 
   private spend(fiber: AnyFiber): boolean {
