@@ -1,5 +1,7 @@
+import { availableParallelism } from "node:os"
 import { fileURLToPath } from "node:url"
 import { defineConfig } from "vitest/config"
+import { BaseSequencer, type TestSpecification } from "vitest/node"
 
 // Vitest's failure reporter calls Map.groupBy, which Node 20 lacks.
 if (!("groupBy" in Map)) {
@@ -12,6 +14,15 @@ if (!("groupBy" in Map)) {
   })
 }
 
+const startsProcesses = ({ moduleId }: TestSpecification) => /\/test\/(docs|fleet|shop|workers)\//.test(moduleId)
+
+/** Files that start processes take longest, so they go first. On a fresh checkout Vitest would go by file size. */
+class SlowFilesFirst extends BaseSequencer {
+  override async sort(files: Array<TestSpecification>) {
+    return (await super.sort(files)).sort((a, b) => Number(startsProcesses(b)) - Number(startsProcesses(a)))
+  }
+}
+
 const src = fileURLToPath(new URL("src", import.meta.url))
 
 export default defineConfig({
@@ -21,5 +32,14 @@ export default defineConfig({
       { find: /^effect-bulkhead\/(.+)$/, replacement: `${src}/$1/index.ts` }
     ]
   },
-  test: { include: ["{test,examples}/**/*.test.ts"], silent: "passed-only", testTimeout: 60_000, hookTimeout: 60_000 }
+  test: {
+    include: ["{test,examples}/**/*.test.ts"],
+    silent: "passed-only",
+    // One more than the cores, since many tests mostly wait for a server. Vitest's default on two cores is one worker.
+    maxWorkers: availableParallelism() + 1,
+    sequence: { sequencer: SlowFilesFirst },
+    // These only catch hangs, so they allow for a machine that is many times slower than usual.
+    testTimeout: 180_000,
+    hookTimeout: 180_000
+  }
 })
