@@ -57,7 +57,7 @@ describe("metrics", () => {
       }).pipe(Effect.provide(Delivery.layer))
     ))
 
-  it.effect("keep a name as text, never carry a key, and go when their Scope closes", () =>
+  it.effect("keep a name as text, never carry a key, and lose their gauges when their Scope closes", () =>
     observed(() =>
       Effect.gen(function*() {
         const scope = yield* Scope.make()
@@ -66,7 +66,7 @@ describe("metrics", () => {
         assert.include(yield* scrape, String.raw`bulkhead_active{compartment="a\"}\nb",scope="process"} 1`)
         assert.notInclude((yield* scrape).join(), "tenant-7")
         yield* Scope.close(scope, Exit.void)
-        assert.deepStrictEqual(yield* Metric.snapshot, [])
+        assert.deepStrictEqual((yield* Metric.snapshot).filter(({ type }) => type === "Gauge"), [])
         assert.deepStrictEqual((yield* Status.snapshot).compartments, [])
       })
     ))

@@ -39,19 +39,19 @@ export class Histogram {
     if (millis > this.max) this.max = millis
   }
 
+  add(other: Histogram): void {
+    other.counts.forEach((count, bucket) => this.counts[bucket] += count)
+    this.sum += other.sum
+    this.min = Math.min(this.min, other.min)
+    this.max = Math.max(this.max, other.max)
+  }
+
   static stateOf(histograms: ReadonlyArray<Histogram>): Metric.HistogramState {
+    const all = new Histogram()
+    for (const histogram of histograms) all.add(histogram)
     let count = 0
-    const buckets = BOUNDARIES.map((boundary, bucket): [number, number] => {
-      for (const histogram of histograms) count += histogram.counts[bucket]
-      return [boundary, count]
-    })
+    const buckets = BOUNDARIES.map((boundary, bucket): [number, number] => [boundary, count += all.counts[bucket]])
     if (count === 0) return { buckets, count, sum: 0, min: 0, max: 0 }
-    return {
-      buckets,
-      count,
-      sum: histograms.reduce((total, histogram) => total + histogram.sum, 0) / 1000,
-      min: Math.min(...histograms.map((histogram) => histogram.min)) / 1000,
-      max: Math.max(...histograms.map((histogram) => histogram.max)) / 1000
-    }
+    return { buckets, count, sum: all.sum / 1000, min: all.min / 1000, max: all.max / 1000 }
   }
 }

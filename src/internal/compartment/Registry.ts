@@ -21,7 +21,6 @@ export interface Group<T> {
   readonly kind: Kind<T>
   readonly name: string
   readonly sources: Array<T>
-  readonly registrations: ReadonlyArray<Metric.Registration>
 }
 
 /** Names already warned about. Past this many, the status alone reports duplicates. */
@@ -46,12 +45,10 @@ export class Registry {
     return this.groups.get(keyOf(kind, name)) as Group<T> | undefined
   }
 
-  add<T>(kind: Kind<T>, name: string, source: T, context: Context.Context<never>): Effect.Effect<void> {
+  add<T>(kind: Kind<T>, name: string, source: T): Effect.Effect<void> {
     const group = this.find(kind, name)
     if (group === undefined) {
-      const sources = [source]
-      const registrations = kind.series(source).map((series) => series(sources, { compartment: name }, context))
-      this.groups.set(keyOf(kind, name), { kind, name, sources, registrations } as Group<unknown>)
+      this.groups.set(keyOf(kind, name), { kind, name, sources: [source] } as Group<unknown>)
       return Effect.void
     }
     group.sources.push(source)
@@ -64,9 +61,7 @@ export class Registry {
     const group = this.find(kind, name)!
     this.beforeRemove?.(group as Group<unknown>, source)
     group.sources.splice(group.sources.indexOf(source), 1)
-    if (group.sources.length > 0) return
-    for (const registration of group.registrations) registration.remove()
-    this.groups.delete(keyOf(kind, name))
+    if (group.sources.length === 0) this.groups.delete(keyOf(kind, name))
   }
 }
 
@@ -80,12 +75,17 @@ export const registryOf = (context: Context.Context<never>): Registry => {
   return registry
 }
 
-/** Shows `source` in metrics and status until the Scope closes. */
+/** Shows `source` in metrics and status until the Scope closes. What it counted stays in the metrics. */
 export const register = <T>(kind: Kind<T>, name: string, source: T): Effect.Effect<void, never, Scope.Scope> =>
   Effect.contextWith((context: Context.Context<never>) => {
     const registry = registryOf(context)
-    return Effect.acquireRelease(
-      Effect.suspend(() => registry.add(kind, name, source, context)),
-      () => Effect.sync(() => registry.remove(kind, name, source))
-    )
+    const add = Effect.suspend(() => {
+      const registrations = kind.series(source).map((series) => series([source], { compartment: name }, context))
+      return Effect.as(registry.add(kind, name, source), registrations)
+    })
+    return Effect.asVoid(Effect.acquireRelease(add, (registrations) =>
+      Effect.sync(() => {
+        registry.remove(kind, name, source)
+        for (const registration of registrations) registration.remove()
+      })))
   })

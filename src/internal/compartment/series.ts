@@ -1,51 +1,92 @@
 import type * as Context from "effect/Context"
 import * as Metric from "effect/Metric"
 import { BOUNDARIES, Histogram } from "./Histogram.ts"
+import { type Aggregate, storeOf } from "./SeriesStore.ts"
 
 type Attributes = Readonly<Record<string, string>>
 
-/** Registers one series whose value is read on scrape from all the live `sources` of one name. */
+/** Adds `sources` to one series, which reads them on each scrape, until the result is removed. */
 export type Series<T> = (
   sources: ReadonlyArray<T>,
   attributes: Attributes,
   context: Context.Context<never>
 ) => Metric.Registration
 
-const ignore = (): void => {}
+const sum = (values: ReadonlyArray<number>): number => values.reduce((total, value) => total + value, 0)
 
-const onScrape = <State>(
-  metric: Metric.Metric<number, State>,
-  context: Context.Context<never>,
-  get: () => State
-): Metric.Registration => Metric.registerUnsafe(metric, context, { get, update: ignore, modify: ignore })
+const gaugeSum: Aggregate<number, Metric.GaugeState<number>> = { state: (live) => ({ value: sum(live) }) }
 
-const sum = <T>(sources: ReadonlyArray<T>, read: (source: T) => number): number =>
-  sources.reduce((total, source) => total + read(source), 0)
+const gaugeMax: Aggregate<number, Metric.GaugeState<number>> = {
+  state: (live) => ({ value: live.reduce((highest, value) => Math.max(highest, value)) })
+}
+
+class CounterTotal implements Aggregate<number, Metric.CounterState<number>> {
+  private closed = 0
+  private reported = 0
+
+  state(live: ReadonlyArray<number>): Metric.CounterState<number> {
+    // Fractions added in a new order can round lower, and Prometheus takes the smallest fall for a restart.
+    this.reported = Math.max(this.reported, this.closed + sum(live))
+    return { count: this.reported, incremental: true }
+  }
+
+  retain(value: number): void {
+    this.closed += value
+  }
+}
+
+class HistogramTotal implements Aggregate<Histogram, Metric.HistogramState> {
+  private readonly closed = new Histogram()
+  private reportedSum = 0
+
+  state(live: ReadonlyArray<Histogram>): Metric.HistogramState {
+    const state = Histogram.stateOf([this.closed, ...live])
+    // Rounding must not lower it, as for a counter.
+    this.reportedSum = Math.max(this.reportedSum, state.sum)
+    return { ...state, sum: this.reportedSum }
+  }
+
+  retain(value: Histogram): void {
+    this.closed.add(value)
+  }
+}
+
+const seriesOf =
+  <T, Value, State>(
+    metricWith: (attributes: Attributes) => Metric.Metric<number, State>,
+    makeAggregate: () => Aggregate<Value, State>,
+    read: (source: T) => Value
+  ): Series<T> =>
+  (sources, attributes, context) => {
+    const metric = metricWith(attributes)
+    const added = sources.map((source) => storeOf(context).add(metric, context, makeAggregate(), () => read(source)))
+    return { remove: () => added.forEach((registration) => registration.remove()) }
+  }
 
 /** The name gets `.total`: Effect's Prometheus exporter does not add the suffix that Prometheus expects. */
-export const counter =
-  <T>(name: string, description: string, read: (source: T) => number, own?: Attributes): Series<T> =>
-  (sources, attributes, context) =>
-    onScrape(
-      Metric.counter(`${name}.total`, { description, attributes: { ...attributes, ...own }, incremental: true }),
-      context,
-      () => ({ count: sum(sources, read), incremental: true })
-    )
+export const counter = <T>(
+  name: string,
+  description: string,
+  read: (source: T) => number,
+  own?: Attributes
+): Series<T> =>
+  seriesOf(
+    (shared) => Metric.counter(`${name}.total`, { description, attributes: { ...shared, ...own }, incremental: true }),
+    () => new CounterTotal(),
+    read
+  )
 
 /** Sources that share a name add up, except for a ratio (`unit: "1"`), where the highest shows. */
-export const gauge =
-  <T>(name: string, description: string, read: (source: T) => number, own?: Attributes): Series<T> =>
-  (sources, attributes, context) =>
-    onScrape(
-      Metric.gauge(name, { description, attributes: { ...attributes, ...own } }),
-      context,
-      () => ({ value: own?.unit === "1" ? Math.max(...sources.map(read)) : sum(sources, read) })
-    )
+export const gauge = <T>(name: string, description: string, read: (source: T) => number, own?: Attributes): Series<T> =>
+  seriesOf(
+    (shared) => Metric.gauge(name, { description, attributes: { ...shared, ...own } }),
+    () => own?.unit === "1" ? gaugeMax : gaugeSum,
+    read
+  )
 
-export const histogram =
-  <T>(name: string, description: string, read: (source: T) => Histogram): Series<T> => (sources, attributes, context) =>
-    onScrape(
-      Metric.histogram(name, { description, attributes: { ...attributes, unit: "s" }, boundaries: BOUNDARIES }),
-      context,
-      () => Histogram.stateOf(sources.map(read))
-    )
+export const histogram = <T>(name: string, description: string, read: (source: T) => Histogram): Series<T> =>
+  seriesOf(
+    (shared) => Metric.histogram(name, { description, attributes: { ...shared, unit: "s" }, boundaries: BOUNDARIES }),
+    () => new HistogramTotal(),
+    read
+  )

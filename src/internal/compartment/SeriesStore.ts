@@ -1,0 +1,103 @@
+import * as Context from "effect/Context"
+import * as Metric from "effect/Metric"
+
+/** Turns the values of the policies that share a series into the state that an exporter reads. */
+export interface Aggregate<Value, State> {
+  state(live: ReadonlyArray<Value>): State
+  /** Keeps the last value of a policy that closes. A gauge has none, since it describes only what is live. */
+  retain?(value: Value): void
+}
+
+interface Entry<Value, State> {
+  readonly key: string
+  readonly aggregate: Aggregate<Value, State>
+  readonly readers: Set<() => Value>
+  registration: Metric.Registration | undefined
+  wasScraped: boolean
+}
+
+/** About 250 bulkheads' worth. Each one kept costs every scrape a little. */
+const MAX_CLOSED = 5000
+
+const ignore = (): void => {}
+
+/**
+ * The series of one `MetricRegistry`. A counter or histogram outlives its policies: an exporter would take a fall for a
+ * restart, and its last export may come after they have closed.
+ *
+ *     live <-> closed -> hidden -> forgotten     (a policy of the same name makes a hidden one live too)
+ */
+export class SeriesStore {
+  private readonly entries = new Map<string, Entry<unknown, unknown>>()
+  /** Exported with no live policy. Oldest first. */
+  private readonly closed = new Set<Entry<unknown, unknown>>()
+  /**
+   * Over the bound and no longer exported, but in the last scrape. They are kept until a scrape has gone without them, or
+   * one that came back would seem to have fallen. There are never more than that scrape had.
+   */
+  private readonly hidden = new Set<Entry<unknown, unknown>>()
+
+  /** Adds `read` to the series of `metric`, until the result is removed. */
+  add<Value, State>(
+    metric: Metric.Metric<number, State>,
+    context: Context.Context<never>,
+    aggregate: Aggregate<Value, State>,
+    read: () => Value
+  ): Metric.Registration {
+    const attributes = { ...metric.attributes, ...Context.get(context, Metric.CurrentMetricAttributes) }
+    const key = JSON.stringify([metric.id, Object.entries(attributes).sort(([a], [b]) => a < b ? -1 : 1)])
+    const entry = this.entries.get(key) as Entry<Value, State> | undefined ??
+      { key, aggregate, readers: new Set(), registration: undefined, wasScraped: false }
+    if (entry.readers.size === 0) this.open(entry, metric, context)
+    entry.readers.add(read)
+    return { remove: () => this.remove(entry, read) }
+  }
+
+  // Apart from `add`, because a closure made there would share its scope and keep `read`, and so the policy, alive.
+  private open<Value, State>(
+    entry: Entry<Value, State>,
+    metric: Metric.Metric<number, State>,
+    context: Context.Context<never>
+  ): void {
+    this.entries.set(entry.key, entry)
+    this.closed.delete(entry)
+    this.hidden.delete(entry)
+    const hooks = { get: () => this.scrape(entry), update: ignore, modify: ignore }
+    entry.registration = Metric.registerUnsafe(metric, context, hooks)
+  }
+
+  private scrape<Value, State>(entry: Entry<Value, State>): State {
+    for (const hidden of this.hidden) this.forget(hidden)
+    entry.wasScraped = true
+    return entry.aggregate.state(Array.from(entry.readers, (read) => read()))
+  }
+
+  private remove<Value, State>(entry: Entry<Value, State>, read: () => Value): void {
+    if (!entry.readers.delete(read)) return
+    entry.aggregate.retain?.(read())
+    if (entry.readers.size > 0) return
+    if (entry.aggregate.retain === undefined) return this.forget(entry)
+    this.closed.add(entry)
+    if (this.closed.size <= MAX_CLOSED) return
+    const [oldest] = this.closed
+    this.closed.delete(oldest)
+    if (!oldest.wasScraped) return this.forget(oldest)
+    oldest.registration!.remove()
+    this.hidden.add(oldest)
+  }
+
+  private forget(entry: Entry<unknown, unknown>): void {
+    entry.registration!.remove()
+    this.hidden.delete(entry)
+    this.entries.delete(entry.key)
+  }
+}
+
+const stores = new WeakMap<Metric.MetricRegistry, SeriesStore>()
+
+export const storeOf = (context: Context.Context<never>): SeriesStore => {
+  const metrics = Context.get(context, Metric.MetricRegistry)
+  let store = stores.get(metrics)
+  if (store === undefined) stores.set(metrics, store = new SeriesStore())
+  return store
+}
