@@ -1,8 +1,8 @@
-import type * as Limit from "../../../Limit.ts"
-import { Controller } from "./Controller.ts"
+import { Controller, type Range } from "./Controller.ts"
+import type { Call } from "./SampleWindow.ts"
 
 /** The algorithm of `Limit.adaptive`. */
-export const adaptive = (bounds: Limit.Bounds): Limit.Algorithm => {
-  const controller = new Controller(bounds)
-  return (sample) => controller.next(sample)
+export const adaptive = (range: Range): (call: Call) => number => {
+  const controller = new Controller(range)
+  return (call) => controller.next(call)
 }

@@ -1,5 +1,4 @@
-import type { Sample } from "../../../Limit.ts"
-import { Window } from "./Window.ts"
+import { type Call, SampleWindow } from "./SampleWindow.ts"
 
 /** The relative standard error to reach: a third of the smallest difference that a probe tells apart. */
 export const PRECISION = 0.05
@@ -14,44 +13,44 @@ export const SIGMAS = 3
 /** One window can miss the rare slow calls, so the variance is remembered over about four. */
 const VARIANCE_GAIN = 0.25
 
-/** Says whether every cost from `low` to `high` leads to the same decision. */
-export interface Judge {
-  isClear(low: number, high: number, error: number): boolean
+/** A window may end before it is precise if every cost from `low` to `high` would lead to the same decision. */
+export interface EarlyStop {
+  isDecisive(low: number, high: number, error: number): boolean
 }
 
 /** Cuts the samples into windows, each just long enough for its noise, so that no time scale has to be configured. */
-export class Meter {
-  private window = new Window()
-  private opens = -Infinity
+export class WindowCollector {
+  private window = new SampleWindow()
+  private opensAt = -Infinity
   private lag = 0
-  /** That of exponential latency, until there is a measurement. */
+  /** The relative variance of one call's cost. It starts at 1, which is that of exponential latency. */
   private variance = 1
 
-  /** Returns the window that the sample completes, if any. */
-  add(sample: Sample, judge: Judge): Window | undefined {
-    if (sample.now < this.opens) return undefined
+  /** Returns the window that the call completes, if any. */
+  add(call: Call, earlyStop: EarlyStop): SampleWindow | undefined {
+    if (call.now < this.opensAt) return undefined
     const { window } = this
-    window.add(sample)
-    if (!this.isComplete(window, judge)) return undefined
+    window.add(call)
+    if (!this.isComplete(window, earlyStop)) return undefined
     if (window.cost < Infinity) this.variance += (window.variance - this.variance) * VARIANCE_GAIN
     this.lag = window.lag
-    this.restart(sample.now)
+    this.restart(call.now)
     return window
   }
 
   /** The limit has changed. The next window opens once the calls admitted under the old one have ended. */
   restart(now: number): void {
-    this.window = new Window()
-    this.opens = now + this.lag
+    this.window = new SampleWindow()
+    this.opensAt = now + this.lag
   }
 
-  private isComplete(window: Window, judge: Judge): boolean {
+  private isComplete(window: SampleWindow, earlyStop: EarlyStop): boolean {
     const { calls } = window
     if (calls < MIN_CALLS || window.to - window.from < Math.max(MIN_MILLIS, window.lag)) return false
     const { cost } = window
     const error = window.error = Math.sqrt(Math.max(window.variance, this.variance) / calls)
     if (error <= PRECISION || cost === Infinity || window.rounds >= MAX_ROUNDS) return true
     const margin = 1 + SIGMAS * error
-    return judge.isClear(cost / margin, cost * margin, error)
+    return earlyStop.isDecisive(cost / margin, cost * margin, error)
   }
 }
