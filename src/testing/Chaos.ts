@@ -14,7 +14,7 @@ import * as F from "../internal/options/fields.ts"
 import type { AnyFiber } from "../internal/runtime/clock.ts"
 import type { Policy } from "../Policy.ts"
 import * as O from "./internal/options.ts"
-import { CurrentWorld } from "./internal/World.ts"
+import { CurrentRun } from "./internal/Run.ts"
 import type * as Latency from "./Latency.ts"
 
 /** An injected failure. */
@@ -97,16 +97,16 @@ export const make = <E = ChaosError>(options: Options<E> = {}): Effect.Effect<Ch
     let enabled = settings.enabled === true
     const inject = (work: Parameters<Wrap>[0], fiber: AnyFiber): ReturnType<Wrap> => {
       // On its own seed, every simulated instance would have the same faults at the same calls.
-      const source = fiber.getRef(CurrentWorld) === undefined ? ownRandom : fiber.getRef(Random.Random)
+      const source = fiber.getRef(CurrentRun) === undefined ? ownRandom : fiber.getRef(Random.Random)
       const random = (): number => source.nextDoubleUnsafe()
       const { failure, hang, latency } = faults
       stats.calls++
-      const fate = random()
-      if (fate < (hang?.rate ?? 0)) {
+      const draw = random()
+      if (draw < (hang?.rate ?? 0)) {
         stats.hung++
         return Effect.never
       }
-      if (fate < (hang?.rate ?? 0) + (failure?.rate ?? 0)) {
+      if (draw < (hang?.rate ?? 0) + (failure?.rate ?? 0)) {
         stats.failed++
         work = Effect.failSync(error)
       }

@@ -36,7 +36,7 @@ const { optional, Struct } = Schema
 
 const quote = JSON.stringify
 
-const verdict = (claim: string, problems: ReadonlyArray<string>): Effect.Effect<void, CheckError> =>
+const failOnProblems = (claim: string, problems: ReadonlyArray<string>): Effect.Effect<void, CheckError> =>
   problems.length === 0
     ? Effect.void
     : Effect.fail(new CheckError({ message: [`Expected ${claim}, but:`, ...problems].join("\n  ") }))
@@ -47,7 +47,7 @@ const workloadOf = (result: Result): F.Field<string> => F.oneOf(...Object.keys(r
 
 const during = ({ from, to }: Period): string => `from ${seconds(from)} to ${seconds(to)}`
 
-/** The breaches over the period, and where to start looking. */
+/** The breaches over the period, and the first slice that has one. */
 const problemsIn = (result: Result, period: Period, workload: string, bounds: CheckedBounds): Array<string> => {
   const problems = breaches(period.workloads[workload], bounds)
   const first = result.slices.find(({ from, to, workloads }) =>
@@ -57,7 +57,7 @@ const problemsIn = (result: Result, period: Period, workload: string, bounds: Ch
   return problems.length === 0 || first === undefined ? problems : [...problems, `first seen ${during(first)}`]
 }
 
-/** Being slower than another workload's bound is no sickness, so a workload is compared with itself as well. */
+/** A workload may always be slower than the bounds, so its latency is compared with its own outside the period. */
 const slowedDown = (result: Result, { from, to, workloads }: Period, name: string): boolean =>
   [[0, from], [to, result.total.to]].some(([start, end]) =>
     start < end && workloads[name].latencyOfAll.mean >= 2 * result.between(start, end).workloads[name].latencyOfAll.mean
@@ -97,7 +97,7 @@ export const contained = <W extends string>(
       )
     }
     const cause = whileSick === undefined ? "" : ` while ${quote(whileSick)} was sick`
-    return verdict(`${quote(workload)} to stay within its bounds${cause} ${during(period)}`, problems)
+    return failOnProblems(`${quote(workload)} to stay within its bounds${cause} ${during(period)}`, problems)
   })
 }
 
@@ -121,10 +121,10 @@ export const recovered = <W extends string>(
     if (problems.length === 0) problems.push(...broken(busy[0]).map((problem) => `${during(busy[0])}, ${problem}`))
     const last = busy.findLast((slice) => broken(slice).length > 0)
     if (problems.length > 0 && last !== undefined) problems.push(`last seen ${during(last)}`)
-    return verdict(`${quote(workload)} to have recovered by ${seconds(by)}`, problems)
+    return failOnProblems(`${quote(workload)} to have recovered by ${seconds(by)}`, problems)
   })
 }
 
 /** Every request ended, every fake's calls ended, every permit came back, and the layers closed. */
 export const noLeaks = (result: Pick<Result, "leaks">): Effect.Effect<void, CheckError> =>
-  Effect.suspend(() => verdict("nothing to be left at the end", result.leaks))
+  Effect.suspend(() => failOnProblems("nothing to be left at the end", result.leaks))

@@ -19,7 +19,7 @@ import type * as Latency from "./Latency.ts"
 /** How a fake call fails. */
 export class FakeError extends Data.TaggedError("FakeError")<{ readonly message: string }> {}
 
-/** How calls behave. A call's fate is drawn when it starts. With no `latency` or `failureRate`, it hangs. */
+/** How a call behaves, which is decided as it starts. With no `latency` or `failureRate`, it hangs. */
 export interface Model {
   readonly latency?: Latency.Input | undefined
   /** Past this many calls in flight, a new call's latency is multiplied by calls in flight / capacity. */
@@ -40,7 +40,7 @@ export interface Options extends Model {
   readonly seed?: number | string | undefined
 }
 
-/** Each control returns once the callers have had their turn. */
+/** `finish`, `fail` and their `All` forms yield once, so that the callers can react before the test goes on. */
 export interface FakeDependency {
   readonly call: Effect.Effect<void, FakeError>
   /** The same call, for faking a client that returns promises. */
@@ -61,7 +61,11 @@ export interface FakeDependency {
   readonly peak: Effect.Effect<number>
 }
 
-const fromFake = (fake: internal.Fake, home: Context.Context<never>, name: string | undefined): FakeDependency => {
+const fromFake = (
+  fake: internal.Fake,
+  contextAtMake: Context.Context<never>,
+  name: string | undefined
+): FakeDependency => {
   let error: FakeError | undefined
   // One for all calls: capturing a stack would cost more than the rest of a simulated request.
   const failure = () =>
@@ -86,7 +90,7 @@ const fromFake = (fake: internal.Fake, home: Context.Context<never>, name: strin
     promise: (signal) =>
       new Promise((resolve, reject) => {
         // After an `await` there is no fiber to ask.
-        const context = Fiber.getCurrent()?.context ?? home
+        const context = Fiber.getCurrent()?.context ?? contextAtMake
         if (ignoresCancellation(context)) signal = undefined
         signal?.throwIfAborted()
         const abort = (): void => {

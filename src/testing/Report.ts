@@ -9,10 +9,10 @@ import * as Schema from "effect/Schema"
 import { check } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
 import { Result } from "./internal/record/Result.ts"
-import { drawChart, type Runs } from "./internal/report/chart.ts"
-import { type MeasureName, measures } from "./internal/report/measures.ts"
+import { type ChartSpec, drawChart, type Runs } from "./internal/report/chart.ts"
 import { page } from "./internal/report/page.ts"
 import { notesOf, periodTables } from "./internal/report/tables.ts"
+import type { Period, WorkloadStats } from "./Measurements.ts"
 import type * as Simulation from "./Simulation.ts"
 
 /** The chart library could not be loaded, or there was nothing to draw. */
@@ -24,7 +24,41 @@ export class ReportError
 export type Results = Simulation.Result<never, never> | Readonly<Record<string, Simulation.Result<never, never>>>
 
 /** What a chart shows. */
-export type Measure = MeasureName
+export type Measure =
+  | "throughput"
+  | "successRate"
+  | "p50"
+  | "p99"
+  | "rejected"
+  | "failed"
+  | "amplification"
+  | "peak"
+  | "gauges"
+
+const each = <A>(record: Readonly<Record<string, A>>, read: (value: A) => number): Record<string, number> =>
+  Object.fromEntries(Object.entries(record).map(([name, value]) => [name, read(value)]))
+
+const perSecond = (count: number, { from, to }: Period): number => count * 1000 / (to - from)
+
+const ofWorkloads = (title: string, read: (stats: WorkloadStats, slice: Period) => number): ChartSpec => ({
+  title,
+  read: (slice) => each(slice.workloads, (stats) => read(stats, slice))
+})
+
+const measures: Readonly<Record<Measure, ChartSpec>> = {
+  throughput: ofWorkloads("Successful requests a second", (stats) => stats.throughput),
+  successRate: ofWorkloads("Requests that succeeded, %", (stats) => stats.successRate * 100),
+  p50: ofWorkloads("Median latency of all requests, ms", (stats) => stats.latencyOfAll.p50),
+  p99: ofWorkloads("p99 latency of all requests, ms", (stats) => stats.latencyOfAll.p99),
+  rejected: {
+    title: "Rejections a second, by compartment",
+    read: (slice) => each(slice.compartments, ({ rejected }) => perSecond(rejected, slice))
+  },
+  failed: ofWorkloads("Failed requests a second", (stats, slice) => perSecond(stats.failed, slice)),
+  amplification: ofWorkloads("Retry amplification", (stats) => stats.amplification),
+  peak: { title: "Peak calls in flight, by dependency", read: (slice) => each(slice.dependencies, ({ peak }) => peak) },
+  gauges: { title: "Gauges", read: (slice) => each(slice.gauges, ({ last }) => last) }
+}
 
 const results = F.field("the result of a simulation, or a record of one or more", (input) => {
   const named: Array<[string, unknown]> = input instanceof Result ? [["", input]] : Object.entries(input ?? {})

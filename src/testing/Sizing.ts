@@ -9,7 +9,7 @@ import { check, checkNow } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
 import { sweepTable } from "./internal/report/tables.ts"
 import { toText } from "./internal/report/text.ts"
-import type { LayerError, Names, Unmet } from "./internal/scenarioTypes.ts"
+import type { LayerError, Names, Unmet } from "./Scenario.ts"
 import * as Simulation from "./Simulation.ts"
 
 /** What is around a bulkhead. Give the parts that you know. */

@@ -8,8 +8,8 @@ import * as F from "../../internal/options/fields.ts"
 import { nowOn } from "../../internal/runtime/clock.ts"
 import type { Latency } from "../Latency.ts"
 import * as O from "./options.ts"
+import { CurrentRequest, CurrentRun } from "./Run.ts"
 import { toNanos } from "./time/Timeline.ts"
-import { CurrentRequest, CurrentWorld } from "./World.ts"
 
 const { optional, Struct } = Schema
 
@@ -44,17 +44,17 @@ export const Settings: F.Field<Checked> = Struct({
   changes: optional(O.changes(Struct({ at: F.anyDuration, ...modelFields })))
 })
 
-const over = (base: Model, change: Model): Model => ({
+const withChange = (base: Model, change: Model): Model => ({
   latency: change.latency ?? base.latency,
   capacity: change.capacity ?? base.capacity,
   failureRate: change.failureRate ?? base.failureRate,
   ignoresCancellation: change.ignoresCancellation ?? base.ignoresCancellation
 })
 
-/** Start times that are kept. */
+/** How many start times are kept. */
 const MAX_STARTS = 1000
 
-/** Ends a call: `true` is success, and `undefined` is cancellation, of which the caller needs no telling. */
+/** Ends a call: `true` is success, `false` is failure, and `undefined` is cancellation, which skips `done`. */
 export type End = (succeeded: boolean | undefined) => void
 
 /** The state of a fake dependency. */
@@ -75,7 +75,7 @@ export class Fake {
     let model: Model = {}
     this.phases = [{ ...settings, at: 0 }, ...settings.changes ?? []].map((change) => ({
       at: change.at,
-      model: model = over(model, change)
+      model: model = withChange(model, change)
     }))
   }
 
@@ -87,18 +87,18 @@ export class Fake {
   /** As if the change were listed for this moment: later ones still apply over it. */
   set(change: Model, context: Context.Context<never>): void {
     const now = this.elapsed(context)
-    let model = over(this.modelAt(now), change)
+    let model = withChange(this.modelAt(now), change)
     this.phases = [
       { at: -Infinity, model },
       ...(this.settings.changes ?? []).filter(({ at }) => at > now).map((later) => ({
         at: later.at,
-        model: model = over(model, later)
+        model: model = withChange(model, later)
       }))
     ]
   }
 
   elapsed(context: Context.Context<never>): number {
-    return Context.get(context, CurrentWorld)?.elapsed ?? nowOn(Context.get(context, Clock.Clock)) - this.madeAt
+    return Context.get(context, CurrentRun)?.elapsed ?? nowOn(Context.get(context, Clock.Clock)) - this.madeAt
   }
 
   modelAt(elapsed: number): Model {
@@ -107,12 +107,12 @@ export class Fake {
     return this.phases[index].model
   }
 
-  /** Starts a call, which `done` hears the end of. */
+  /** Starts a call. `done` is called when it succeeds or fails. */
   begin(context: Context.Context<never>, done: (succeeded: boolean) => void): End {
     const elapsed = this.elapsed(context)
     const { capacity = Infinity, failureRate, latency } = this.modelAt(elapsed)
-    const world = Context.get(context, CurrentWorld)
-    const provider = world?.provider(this.settings.name, this)
+    const run = Context.get(context, CurrentRun)
+    const provider = run?.provider(this.settings.name, this)
     let cancel: (() => void) | undefined
     const end: End = (succeeded) => {
       if (!this.running.delete(end)) return
@@ -124,7 +124,7 @@ export class Fake {
     this.peak = Math.max(this.peak, this.running.add(end).size)
     if (provider !== undefined) {
       provider.running++
-      world!.reach(provider, Context.get(context, CurrentRequest), this.settings.changes?.at(-1)?.at ?? 0)
+      run!.recordCall(provider, Context.get(context, CurrentRequest), this.settings.changes?.at(-1)?.at ?? 0)
     }
     if (latency === undefined && failureRate === undefined) return end
 
@@ -135,22 +135,22 @@ export class Fake {
       end(undefined)
       throw new RangeError(`A Latency has to give zero or more milliseconds, and gave ${millis}`)
     }
-    if (millis < Infinity) cancel = after(context, millis, () => end(succeeded))
+    if (millis < Infinity) cancel = schedule(context, millis, () => end(succeeded))
     return end
   }
 }
 
-/** Returns how to cancel. A simulation needs no fiber for this, which is much of its speed. */
-const after = (context: Context.Context<never>, millis: number, run: () => void): () => void => {
-  const timeline = Context.get(context, CurrentWorld)?.timeline
+/** Runs `task` after `millis`, and returns a function that cancels it. A simulation needs no fiber, which is faster. */
+const schedule = (context: Context.Context<never>, millis: number, task: () => void): () => void => {
+  const timeline = Context.get(context, CurrentRun)?.timeline
   if (timeline !== undefined) {
-    const appointment = timeline.at(timeline.now + toNanos(millis), run)
-    return () => timeline.cancel(appointment)
+    const event = timeline.at(timeline.now + toNanos(millis), task)
+    return () => timeline.cancel(event)
   }
   const sleep = Context.get(context, Clock.Clock).sleep(Duration.millis(millis))
   const sleeper = Effect.runFork(sleep, { scheduler: Context.get(context, Scheduler.Scheduler) })
   sleeper.addObserver((exit) => {
-    if (exit._tag === "Success") run()
+    if (exit._tag === "Success") task()
   })
   return () => sleeper.interruptUnsafe()
 }

@@ -2,11 +2,11 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import { drawsFor } from "./options.ts"
+import type { Workload } from "./Plan.ts"
 import type { Recording } from "./record/Recording.ts"
-import type { Tally } from "./record/Tally.ts"
-import type { Workload } from "./scenario.ts"
+import type { WorkloadRecorder } from "./record/WorkloadRecorder.ts"
+import { CurrentRequest, type Run } from "./Run.ts"
 import { SimulationError } from "./SimulationError.ts"
-import { CurrentRequest, type World } from "./World.ts"
 
 /** Each request in flight keeps its fibers, a few kilobytes. */
 const MAX_IN_FLIGHT = 250_000
@@ -31,46 +31,49 @@ function* timesOf(name: string, workload: Workload, end: number, random: () => n
 /** Starts each request at its time, and records how it ends. */
 export class Traffic {
   arrived = 0
-  readonly inFlight: Map<AnyFiber, { readonly name: string; readonly tally: Tally; readonly at: number }> = new Map()
+  readonly inFlight: Map<
+    AnyFiber,
+    { readonly name: string; readonly recorder: WorkloadRecorder; readonly at: number }
+  > = new Map()
   private stopped = false
-  private readonly world: World
+  private readonly run: Run
   private readonly recording: Recording
   private readonly instances: ReadonlyArray<Context.Context<never>>
 
-  constructor(world: World, recording: Recording, instances: ReadonlyArray<Context.Context<never>>) {
-    this.world = world
+  constructor(run: Run, recording: Recording, instances: ReadonlyArray<Context.Context<never>>) {
+    this.run = run
     this.recording = recording
     this.instances = instances
   }
 
   start(name: string, workload: Workload): void {
-    const { instances, recording, world } = this
-    const { timeline } = world
-    const { run } = workload
-    const tallies = recording.workloads.of(name)
-    const times = timesOf(name, workload, recording.duration, drawsFor(world.seed, `arrivals/${name}`))
+    const { instances, recording, run } = this
+    const { timeline } = run
+    const { run: task } = workload
+    const recorders = recording.workloads.of(name)
+    const times = timesOf(name, workload, recording.duration, drawsFor(run.seed, `arrivals/${name}`))
     let count = 0
     const scheduleNext = (): void => {
       const time = times.next().value
-      if (time !== undefined) timeline.at(world.nanosAt(time), arrive)
+      if (time !== undefined) timeline.at(run.nanosAt(time), arrive)
     }
     const arrive = (): void => {
       if (this.stopped) return
       const index = count++
       const instance = index % instances.length
-      const { elapsed } = world
-      const request = { name, at: timeline.now, tally: tallies[recording.indexAt(elapsed)], reached: [] }
-      request.tally.arrived++
+      const { elapsed } = run
+      const request = { name, at: timeline.now, recorder: recorders[recording.indexAt(elapsed)], reached: [] }
+      request.recorder.arrived++
       this.arrived++
       const fiber = Effect.runForkWith(Context.add(instances[instance], CurrentRequest, request))(
-        Effect.isEffect(run) ? run : Effect.suspend(() => run({ index, instance, at: elapsed }))
+        Effect.isEffect(task) ? task : Effect.suspend(() => task({ index, instance, at: elapsed }))
       )
       this.inFlight.set(fiber, request)
       fiber.addObserver((exit) => {
         if (!this.inFlight.delete(fiber)) return
-        request.tally.record(exit, (timeline.now - request.at) / 1e6)
-        const ended = world.elapsed
-        if (exit._tag === "Success" && ended < recording.duration) tallies[recording.indexAt(ended)].completed++
+        request.recorder.record(exit, (timeline.now - request.at) / 1e6)
+        const ended = run.elapsed
+        if (exit._tag === "Success" && ended < recording.duration) recorders[recording.indexAt(ended)].completed++
       })
       if (this.inFlight.size > MAX_IN_FLIGHT) {
         throw new SimulationError(
@@ -88,8 +91,8 @@ export class Traffic {
     this.stopped = true
     const unfinished = [...this.inFlight]
     this.inFlight.clear()
-    for (const [fiber, { at, tally }] of unfinished) {
-      tally.record(undefined, (this.world.timeline.now - at) / 1e6)
+    for (const [fiber, { at, recorder }] of unfinished) {
+      recorder.record(undefined, (this.run.timeline.now - at) / 1e6)
       fiber.interruptUnsafe()
     }
   }

@@ -1,7 +1,7 @@
 import * as Schema from "effect/Schema"
 import * as F from "../../internal/options/fields.ts"
+import type { WorkloadStats } from "../Measurements.ts"
 import * as O from "./options.ts"
-import type { WorkloadStats } from "./record/types.ts"
 import { losses } from "./report/tables.ts"
 import { figure, millis, percent } from "./report/text.ts"
 

@@ -5,7 +5,6 @@ import * as Schema from "effect/Schema"
 import * as F from "../../internal/options/fields.ts"
 import { parseMillis, parseNumber, parseRate } from "../../internal/options/parse.ts"
 import { formatMillis } from "../../internal/runtime/clock.ts"
-import type { Latency } from "../Latency.ts"
 
 export const numberFrom = (min: number, max: number): F.Field<number> =>
   F.field(`a number from ${min} to ${max.toLocaleString("en-US")}`, (input) => {
@@ -18,10 +17,13 @@ export const share: F.Field<number> = F.field(`a rate from 0 to 1, such as 0.5 o
   return value !== undefined && value >= 0 && value <= 1 ? value : undefined
 })
 
-export const latency: F.Field<Latency> = F.field(
+/** The shape of a `Latency`, whose own module is built on this one. */
+type Sampler = { readonly sample: (random: () => number) => number }
+
+export const latency: F.Field<Sampler> = F.field(
   `a duration of zero or more, such as "50 millis", or a Latency`,
   (input) => {
-    if (Predicate.hasProperty(input, "sample") && typeof input.sample === "function") return input as Latency
+    if (Predicate.hasProperty(input, "sample") && typeof input.sample === "function") return input as Sampler
     const millis = parseMillis(input)
     return millis !== undefined && millis >= 0 ? { sample: () => millis } : undefined
   }

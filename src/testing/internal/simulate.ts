@@ -12,22 +12,22 @@ import { registryOf } from "../../internal/compartment/Registry.ts"
 import { check } from "../../internal/options/check.ts"
 import { formatMillis } from "../../internal/runtime/clock.ts"
 import * as Status from "../../Status.ts"
-import type { Progress } from "../Simulation.ts"
+import type { Progress } from "../Scenario.ts"
 import { leaksOf } from "./leaks.ts"
 import { randomFor } from "./options.ts"
+import { Plan, sliceOf } from "./Plan.ts"
 import { Recording } from "./record/Recording.ts"
 import { Result } from "./record/Result.ts"
-import { Plan, sliceOf } from "./scenario.ts"
+import { CurrentRun, Run } from "./Run.ts"
 import { SimulationError } from "./SimulationError.ts"
+import { ADVICE } from "./time/AsyncMonitor.ts"
 import { Timeline, toNanos } from "./time/Timeline.ts"
-import { ADVICE } from "./time/Watch.ts"
 import { Traffic } from "./Traffic.ts"
-import { CurrentWorld, World } from "./World.ts"
 
 type Services = Context.Context<never>
 
 /** The simulated time that building the layers may take, and closing them. */
-const PATIENCE = 600_000
+const LAYER_TIMEOUT = 600_000
 
 /** Real milliseconds between reports of progress. */
 const PROGRESS_EVERY = 2000
@@ -51,12 +51,12 @@ const build = (layer: Plan["layer"], services: Services, scope: Scope.Scope): Ef
     Effect.map((built) => Context.merge(services, built))
   )
 
-const setUp = Effect.fnUntraced(function*(scenario: unknown, world: World, scope: Scope.Scope) {
+const setUp = Effect.fnUntraced(function*(scenario: unknown, run: Run, scope: Scope.Scope) {
   const given = Effect.isEffect(scenario)
     ? yield* Scope.provide(scenario as Effect.Effect<unknown, unknown, Scope.Scope>, scope)
     : scenario
   const plan = yield* check("simulation", Plan, given)
-  world.seed = plan.seed ?? 1
+  run.seed = plan.seed ?? 1
   const root = isolate(yield* Effect.context<never>(), plan, "shared", yield* Metric.MetricRegistry)
   const shared = yield* build(plan.shared, root, scope)
   const instances: Array<Services> = []
@@ -66,11 +66,11 @@ const setUp = Effect.fnUntraced(function*(scenario: unknown, world: World, scope
   return { plan, shared, instances }
 })
 
-const drive = Effect.fnUntraced(function*(plan: Plan, world: World, shared: Services, instances: Array<Services>) {
-  const { timeline } = world
+const drive = Effect.fnUntraced(function*(plan: Plan, run: Run, shared: Services, instances: Array<Services>) {
+  const { timeline } = run
   const { duration, onProgress = printProgress, script, settle = 60_000 } = plan
   const recording = new Recording(duration, sliceOf(plan))
-  const traffic = new Traffic(world, recording, instances)
+  const traffic = new Traffic(run, recording, instances)
   // A layer may bring a registry of its own, which the instances then share.
   const processes = new Map([shared, ...instances].map((one) => [Context.get(one, Metric.MetricRegistry), one]))
   const statuses = Effect.forEach([...processes.values()], (one) => Effect.provideContext(Status.snapshot, one))
@@ -79,11 +79,11 @@ const drive = Effect.fnUntraced(function*(plan: Plan, world: World, shared: Serv
   timeline.onPause = () => {
     if (performance.now() - reportedAt < PROGRESS_EVERY) return
     reportedAt = performance.now()
-    onProgress({ elapsed: Math.min(world.elapsed, duration), duration, requests: traffic.arrived })
+    onProgress({ elapsed: Math.min(run.elapsed, duration), duration, requests: traffic.arrived })
   }
 
-  world.start(recording)
-  for (const registry of registries) registry.beforeRemove = (group, source) => world.retire(group, source)
+  run.start(recording)
+  for (const registry of registries) registry.beforeRemove = (group, source) => run.readClosingPolicy(group, source)
   const scripts = script === undefined ? [] : instances.map((services) => Effect.runForkWith(services)(script))
   for (const fiber of scripts) {
     fiber.addObserver((exit) => {
@@ -92,7 +92,7 @@ const drive = Effect.fnUntraced(function*(plan: Plan, world: World, shared: Serv
   }
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => {
-      world.stop()
+      run.stop()
       for (const registry of registries) registry.beforeRemove = undefined
       traffic.stop()
       for (const fiber of scripts) fiber.interruptUnsafe()
@@ -102,18 +102,18 @@ const drive = Effect.fnUntraced(function*(plan: Plan, world: World, shared: Serv
 
   for (let index = 0; index < recording.slices; index++) {
     // Just short of the boundary, since what happens on it belongs to the next slice.
-    yield* timeline.sleepUntil(world.nanosAt(recording.startOf(index + 1)) - 1)
+    yield* timeline.sleepUntil(run.nanosAt(recording.startOf(index + 1)) - 1)
     recording.read(index, registries)
     for (const [name, gauge] of Object.entries(plan.gauges ?? {})) {
       for (const one of instances) recording.gauges.of(name)[index] += yield* readGauge(name, gauge, one)
     }
-    if (index + 1 < recording.slices) world.openSlice(index + 1)
+    if (index + 1 < recording.slices) run.openSlice(index + 1)
   }
 
   let leaks: Array<string>
   for (let waited = 0;; waited = Math.min(settle, waited * 1.5 + 10)) {
-    yield* timeline.sleepUntil(world.nanosAt(duration + waited) + 1)
-    leaks = leaksOf(world, traffic, yield* statuses)
+    yield* timeline.sleepUntil(run.nanosAt(duration + waited) + 1)
+    leaks = leaksOf(run, traffic, yield* statuses)
     if (leaks.length === 0 || waited === settle) break
   }
   recording.read(recording.slices - 1, registries)
@@ -134,27 +134,27 @@ const readGauge = (name: string, gauge: Effect.Effect<number, unknown>, services
 export const simulate = (scenario: unknown): Effect.Effect<Result, unknown> =>
   Effect.suspend(() => {
     const timeline = new Timeline()
-    const world = new World(timeline)
+    const run = new Run(timeline)
     const scope = Scope.makeUnsafe()
     const close = Effect.flatMap(
       Effect.forkDetach(Scope.close(scope, Exit.void)),
-      (closing) => Effect.timeoutOption(Fiber.join(closing), PATIENCE)
+      (closing) => Effect.timeoutOption(Fiber.join(closing), LAYER_TIMEOUT)
     )
     const main = Effect.gen(function*() {
-      const stalled = timeline.at(toNanos(PATIENCE), () => {
+      const stalled = timeline.at(toNanos(LAYER_TIMEOUT), () => {
         throw new SimulationError(
           `The layers were not built after 10 simulated minutes. Do they wait for something real? ${ADVICE}`
         )
       })
-      const { instances, plan, shared } = yield* setUp(scenario, world, scope)
+      const { instances, plan, shared } = yield* setUp(scenario, run, scope)
       timeline.cancel(stalled)
-      const { leaks, recording } = yield* drive(plan, world, shared, instances)
+      const { leaks, recording } = yield* drive(plan, run, shared, instances)
       if ((yield* close)._tag === "None") leaks.push("the layers had not closed after 10 simulated minutes")
       return new Result(recording, leaks, instances.length)
     })
     return timeline.run(main.pipe(
       Effect.onError(() => close),
-      Effect.provideService(CurrentWorld, world),
+      Effect.provideService(CurrentRun, run),
       Effect.provideService(Metric.MetricRegistry, new Map()),
       Effect.provideService(Random.Random, randomFor(0, "scenario")),
       Effect.provideService(References.MinimumLogLevel, "None")

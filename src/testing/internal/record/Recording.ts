@@ -1,7 +1,8 @@
 import { duplicateWarning, type Group, type Registry } from "../../../internal/compartment/Registry.ts"
+import type { CompartmentStats, GaugeStats, Period } from "../../Measurements.ts"
 import { SimulationError } from "../SimulationError.ts"
-import { Counts, Tally } from "./Tally.ts"
-import type { CompartmentStats, GaugeStats, Period } from "./types.ts"
+import { Counts } from "./Counts.ts"
+import { WorkloadRecorder } from "./WorkloadRecorder.ts"
 
 /** Names of one kind, each of which has a row in every slice. */
 const MAX_NAMES = 1000
@@ -65,7 +66,7 @@ export class Recording {
   readonly duration: number
   readonly slice: number
   readonly slices: number
-  readonly workloads: Rows<Tally>
+  readonly workloads: Rows<WorkloadRecorder>
   readonly dependencies: Rows<Load>
   readonly gauges: Rows<number>
   private readonly compartments: Rows<Admissions>
@@ -78,7 +79,7 @@ export class Recording {
     this.duration = duration
     this.slice = slice
     const slices = this.slices = Math.max(1, Math.ceil(duration / slice - 1e-9))
-    this.workloads = new Rows("workloads", slices, () => new Tally())
+    this.workloads = new Rows("workloads", slices, () => new WorkloadRecorder())
     this.dependencies = new Rows("fake dependencies", slices, () => ({ calls: 0, peak: 0 }))
     this.gauges = new Rows("gauges", slices, () => 0)
     this.compartments = new Rows("compartments", slices, () => ({ admitted: 0, rejections: new Counts() }))
@@ -131,7 +132,7 @@ export class Recording {
     return {
       from,
       to,
-      workloads: this.workloads.summary(first, end, (tallies) => Tally.summary(tallies, to - from)),
+      workloads: this.workloads.summary(first, end, (recorders) => WorkloadRecorder.summary(recorders, to - from)),
       dependencies: this.dependencies.summary(first, end, (loads) => ({
         calls: sum(loads.map(({ calls }) => calls)),
         peak: Math.max(...loads.map(({ peak }) => peak))

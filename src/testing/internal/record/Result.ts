@@ -4,15 +4,15 @@ import * as Schema from "effect/Schema"
 import { checkNow } from "../../../internal/options/check.ts"
 import * as F from "../../../internal/options/fields.ts"
 import { formatMillis } from "../../../internal/runtime/clock.ts"
+import type { Period, Result as PublicResult } from "../../Measurements.ts"
 import { notesOf, periodTables } from "../report/tables.ts"
 import { toText } from "../report/text.ts"
 import type { Recording } from "./Recording.ts"
-import type { Period } from "./types.ts"
 
 const Range = Schema.Struct({ from: F.anyDuration, to: F.anyDuration })
 
 /** Its fields are plain data, so two results can be compared, and one can be saved as JSON. */
-export class Result {
+export class Result implements PublicResult {
   readonly total: Period
   readonly slices: ReadonlyArray<Period>
   readonly leaks: ReadonlyArray<string>

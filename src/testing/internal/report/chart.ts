@@ -1,7 +1,12 @@
 import type * as ECharts from "echarts"
-import type { Period } from "../record/types.ts"
-import type { Measure } from "./measures.ts"
+import type { Period } from "../../Measurements.ts"
 import { figure, printable } from "./text.ts"
+
+export interface ChartSpec {
+  readonly title: string
+  /** The value of each line in one slice. */
+  readonly read: (slice: Period) => Record<string, number>
+}
 
 export type Runs = ReadonlyArray<readonly [name: string, slices: ReadonlyArray<Period>]>
 
@@ -24,7 +29,7 @@ const LEGEND_KEY = 52
 const label = (text: string): string => printable(text).replaceAll("|", "|\u200b").replaceAll("{", "{\u200b")
 
 /** One measure over time, with a plot for each run on the same scale. `undefined` if there is no line to draw. */
-export const drawChart = (echarts: typeof ECharts, runs: Runs, { read, title }: Measure): string | undefined => {
+export const drawChart = (echarts: typeof ECharts, runs: Runs, { read, title }: ChartSpec): string | undefined => {
   const values = runs.map(([, slices]) => slices.map(read))
   const lines = [...new Set(values.flatMap(([first]) => Object.keys(first)))]
   if (lines.length === 0) return undefined

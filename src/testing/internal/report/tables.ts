@@ -1,7 +1,7 @@
-import type { Period, WorkloadStats } from "../record/types.ts"
+import type { Period, WorkloadStats } from "../../Measurements.ts"
 import { breakdown, figure, millis, percent, type Table } from "./text.ts"
 
-/** Why the requests that did not succeed did not. */
+/** The requests that did not succeed, counted by cause. */
 export const losses = ({ failures, rejections, unfinished }: WorkloadStats): string =>
   breakdown({ ...rejections, ...failures, ...unfinished > 0 ? { Unfinished: unfinished } : {} })
 
@@ -46,7 +46,7 @@ export const periodTables = ({ compartments, dependencies, gauges, workloads }: 
     }
   ].filter(({ rows }) => rows.length > 0)
 
-/** A row for each limit: what each workload got, and what each dependency bore. */
+/** A row for each limit: each workload's success rate and latency, and each dependency's peak. */
 export const sweepTable = (
   candidates: ReadonlyArray<{ readonly limit: number; readonly result: { readonly total: Period } }>
 ): Table => {

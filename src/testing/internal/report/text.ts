@@ -10,7 +10,7 @@ const NONE = "-"
 export const figure = (value: number, digits = 0): string =>
   Number.isNaN(value) ? NONE : value.toLocaleString("en-US", { maximumFractionDigits: digits })
 
-/** Never rounded to all or nothing, which would hide the few that differ. */
+/** Never rounds to 0% or 100%, which would hide a few successes or failures. */
 export const percent = (share: number): string => {
   if (Number.isNaN(share)) return NONE
   return `${figure(share > 0 && share < 1 ? Math.min(99.99, Math.max(0.01, share * 100)) : share * 100, 2)}%`
@@ -23,7 +23,7 @@ export const seconds = (value: number): string => `${figure(value / 1000, 3)} s`
 export const breakdown = (counts: Readonly<Record<string, number>>): string =>
   Object.entries(counts).sort(([, a], [, b]) => b - a).map(([label, count]) => `${label} ${figure(count)}`).join(", ")
 
-/** A name cannot break a row or drive the terminal. */
+/** Replaces control characters, so that a name cannot break a row or send commands to the terminal. */
 export const printable = (text: string): string => text.replace(/\p{Cc}/gu, " ")
 
 export const toText = ({ head, rows, words }: Table): string => {

@@ -8,47 +8,47 @@ import * as MutableList from "effect/MutableList"
 import * as Scheduler from "effect/Scheduler"
 import type { AnyFiber } from "../../../internal/runtime/clock.ts"
 import { SimulationError } from "../SimulationError.ts"
-import { Agenda, type Appointment } from "./Agenda.ts"
-import { ADVICE, Watch } from "./Watch.ts"
+import { ADVICE, AsyncMonitor } from "./AsyncMonitor.ts"
+import { EventQueue, type ScheduledEvent } from "./EventQueue.ts"
 
 /** Real milliseconds between turns of the event loop, so that interruption and progress get through. */
-const STRETCH = 20
+const BATCH_MILLIS = 20
 
 /** More steps than this at one instant is a loop that never sleeps. */
 const MAX_STEPS_AT_ONCE = 5_000_000
 
 /**
- * Simulated time: it jumps to the next appointment whenever no fiber and no microtask has anything left to do.
+ * Simulated time: it jumps to the next event whenever no fiber and no microtask has anything left to do.
  *
- * It runs in stretches. Each starts from `setImmediate` and goes on through ticks and microtasks alone, so nothing else
+ * It runs in batches. Each starts from `setImmediate` and goes on through ticks and microtasks alone, so nothing else
  * in the process runs during one, and nothing of the simulation's may run between two.
  */
 export class Timeline {
   /** In nanoseconds. */
   now = 0
-  /** Called between stretches, where real I/O is allowed. */
+  /** Called between batches, where real I/O is allowed. */
   onPause: () => void = () => {}
-  private readonly agenda = new Agenda()
+  private readonly events = new EventQueue()
   private readonly tasks = MutableList.make<() => void>()
   private main: AnyFiber | undefined = undefined
   private exit: Exit.Exit<unknown, unknown> | undefined = undefined
   /** Why the run was cut short. */
-  private verdict: Exit.Exit<never> | undefined = undefined
+  private abortedWith: Exit.Exit<never> | undefined = undefined
   private steps = 0
   private stepsAtOnce = 0
 
-  at(nanos: number, run: () => void): Appointment {
-    return this.agenda.add(Math.max(nanos, this.now), run)
+  at(nanos: number, run: () => void): ScheduledEvent {
+    return this.events.add(Math.max(nanos, this.now), run)
   }
 
-  cancel(appointment: Appointment): void {
-    this.agenda.remove(appointment)
+  cancel(event: ScheduledEvent): void {
+    this.events.remove(event)
   }
 
   sleepUntil(nanos: number): Effect.Effect<void> {
     return Effect.callback((resume) => {
-      const appointment = this.at(nanos, () => resume(Exit.void))
-      return Effect.sync(() => this.cancel(appointment))
+      const event = this.at(nanos, () => resume(Exit.void))
+      return Effect.sync(() => this.cancel(event))
     })
   }
 
@@ -60,35 +60,35 @@ export class Timeline {
   /** Runs `main` on simulated time, with none of the caller's services. */
   run<A, E>(main: Effect.Effect<A, E>): Effect.Effect<A, E> {
     return Effect.suspend(() => {
-      const watch = new Watch((error) => this.fail(error))
+      const monitor = new AsyncMonitor((error) => this.fail(error))
       const context = Context.make(Clock.Clock, this.clock()).pipe(
-        Context.add(Scheduler.Scheduler, this.scheduler(watch))
+        Context.add(Scheduler.Scheduler, this.scheduler(monitor))
       )
       const result = Deferred.makeUnsafe<A, E>()
       let pauseAt = 0
-      const stretch = (): void => {
-        this.guarded(this.onPause)
-        pauseAt = performance.now() + STRETCH
-        watch.enter()
+      const batch = (): void => {
+        this.failOnThrow(this.onPause)
+        pauseAt = performance.now() + BATCH_MILLIS
+        monitor.enter()
         proceed()
       }
       const proceed = (): void => {
         while (this.exit === undefined) {
-          if (watch.pending) return watch.drain(proceed)
+          if (monitor.pending) return monitor.afterMicrotasks(proceed)
           if ((++this.steps & 255) === 0 && performance.now() > pauseAt) break
-          this.guarded(step)
+          this.failOnThrow(step)
         }
-        watch.leave()
-        if (this.exit === undefined) return void setImmediate(stretch)
-        watch.stop()
-        Deferred.doneUnsafe(result, (this.verdict ?? this.exit) as Exit.Exit<A, E>)
+        monitor.leave()
+        if (this.exit === undefined) return void setImmediate(batch)
+        monitor.stop()
+        Deferred.doneUnsafe(result, (this.abortedWith ?? this.exit) as Exit.Exit<A, E>)
       }
       const step = (): void => this.step()
       this.at(0, () => {
-        this.main = Effect.runForkWith(context)(this.verdict ?? main as Effect.Effect<unknown, unknown>)
+        this.main = Effect.runForkWith(context)(this.abortedWith ?? main as Effect.Effect<unknown, unknown>)
         this.main.addObserver((exit) => this.exit ??= exit)
       })
-      setImmediate(stretch)
+      setImmediate(batch)
       return Effect.onInterrupt(Deferred.await(result), () => {
         this.abort(Exit.interrupt())
         return Effect.exit(Deferred.await(result))
@@ -96,13 +96,13 @@ export class Timeline {
     })
   }
 
-  private abort(verdict: Exit.Exit<never>): void {
-    if (this.verdict !== undefined) return
-    this.verdict = verdict
+  private abort(exit: Exit.Exit<never>): void {
+    if (this.abortedWith !== undefined) return
+    this.abortedWith = exit
     MutableList.append(this.tasks, () => this.main?.interruptUnsafe())
   }
 
-  private guarded(run: () => void): void {
+  private failOnThrow(run: () => void): void {
     try {
       run()
     } catch (error) {
@@ -120,7 +120,7 @@ export class Timeline {
       return this.halt("Simulated time cannot pass: some fiber loops without ever sleeping.")
     }
     if (this.tasks.length > 0) return (MutableList.take(this.tasks) as () => void)()
-    const next = this.agenda.take()
+    const next = this.events.take()
     if (next === undefined) return this.halt(`The scenario waits for something outside it. ${ADVICE}`)
     if (next.at > this.now) this.stepsAtOnce = 0
     this.now = next.at
@@ -145,7 +145,7 @@ export class Timeline {
     }
   }
 
-  private scheduler(watch: Watch): Scheduler.Scheduler {
+  private scheduler(monitor: AsyncMonitor): Scheduler.Scheduler {
     const dispatcher: Scheduler.SchedulerDispatcher = {
       scheduleTask: (task) => MutableList.append(this.tasks, task),
       flush: () => {
@@ -156,7 +156,7 @@ export class Timeline {
       executionMode: "async",
       makeDispatcher: () => dispatcher,
       shouldYield: (fiber) => {
-        if (!watch.inside && this.exit === undefined) {
+        if (!monitor.inside && this.exit === undefined) {
           this.fail(new SimulationError(`A simulated fiber was woken by something outside the simulation. ${ADVICE}`))
         }
         return fiber.currentOpCount >= fiber.cache.maxOpsBeforeYield

@@ -1,20 +1,20 @@
-import type { Latencies } from "./types.ts"
+import type { Latencies } from "../../Measurements.ts"
 
-/** Buckets are 1% wide, so a microsecond to a month takes under 3,000 of them. */
-const PER_E = 1 / Math.log(1.01)
+/** Makes buckets 1% wide, so a microsecond to a month takes under 3,000 of them. */
+const BUCKETS_PER_LOG = 1 / Math.log(1.01)
 
 /** Durations in logarithmic buckets. A percentile is the largest value in its bucket: never too low, at most 1% high. */
-export class Spread {
+export class LogHistogram {
   private readonly buckets = new Map<number, { count: number; max: number }>()
   private count = 0
   private sum = 0
 
   record(millis: number): void {
-    this.put(Math.floor(Math.log(Math.max(millis, 0.001)) * PER_E), 1, millis)
+    this.put(Math.floor(Math.log(Math.max(millis, 0.001)) * BUCKETS_PER_LOG), 1, millis)
     this.sum += millis
   }
 
-  add(other: Spread): void {
+  add(other: LogHistogram): void {
     for (const [key, { count, max }] of other.buckets) this.put(key, count, max)
     this.sum += other.sum
   }

@@ -9,8 +9,8 @@ const busySockets = (): number => process.getActiveResourcesInfo().filter((type)
 export const ADVICE: string =
   "Simulated time cannot wait for that. Replace it with a FakeDependency, or wait with Effect.sleep."
 
-/** Sees what simulated code asks of Node: microtasks, which must run before time moves, and real waits, which cannot. */
-export class Watch {
+/** Watches simulated code for microtasks, which must run before time moves, and for real waits, which are an error. */
+export class AsyncMonitor {
   /** Whether the code that runs now belongs to the simulation. */
   inside = false
   /** A microtask or a tick may be queued. */
@@ -47,16 +47,16 @@ export class Watch {
 
   leave(): void {
     this.inside = false
-    // A request over an idle connection from a pool makes nothing new.
+    // A request over an idle pooled connection creates no async resource, so the hook misses it.
     if (busySockets() > this.sockets) this.refuse("real I/O (on an open connection)")
     if (this.jobs.some((job) => "ondone" in job)) this.refuse("work on another thread (crypto)")
     this.jobs = []
   }
 
   /** Calls back once the microtask queue is empty: Node runs a tick that a microtask queued only after all the others. */
-  drain(then: () => void): void {
+  afterMicrotasks(then: () => void): void {
     const drained = (): void => {
-      // Somebody else's tick can come after this one, or have queued microtasks of its own.
+      // A tick of the simulated code may still follow this one, or may have queued more microtasks.
       this.pending = this.ticked
       this.ticked = false
       then()
@@ -72,7 +72,7 @@ export class Watch {
     this.hook.disable()
   }
 
-  /** Node's own frames come first in the stack, which has to be deep enough to show the culprit. */
+  /** Node's own frames come first in the stack, which has to be deep enough to reach the user's code. */
   private refuse(what: string): void {
     const limit = Error.stackTraceLimit
     Error.stackTraceLimit = 30

@@ -4,7 +4,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import * as F from "../../internal/options/fields.ts"
 import type { Arrivals } from "../Arrivals.ts"
-import type { Arrival, Progress } from "../Simulation.ts"
+import type { Arrival, Progress } from "../Scenario.ts"
 import * as O from "./options.ts"
 
 const { optional, Record, String, Struct } = Schema
@@ -38,20 +38,20 @@ const MONTH = 30 * 86_400_000
 
 const MAX_SLICES = 10_000
 
-const such = <A>(allowed: string, test: (input: unknown) => boolean): F.Field<A> =>
+const matching = <A>(allowed: string, test: (input: unknown) => boolean): F.Field<A> =>
   F.field(allowed, (input) => test(input) ? input as A : undefined)
 
-const arrivals = such<Arrivals>(
+const arrivals = matching<Arrivals>(
   "arrivals, such as Arrivals.poisson(100)",
   (input) => Predicate.hasProperty(input, "times") && typeof input.times === "function"
 )
 
-const layer = optional(such<Layer.Layer<never, unknown>>("a Layer", Layer.isLayer))
+const layer = optional(matching<Layer.Layer<never, unknown>>("a Layer", Layer.isLayer))
 
 const workload = Struct({
   arrivals,
   changes: optional(O.changes(Struct({ at: F.anyDuration, arrivals }))),
-  run: such<Workload["run"]>(
+  run: matching<Workload["run"]>(
     "an Effect, or a function that returns one",
     (input) => Effect.isEffect(input) || typeof input === "function"
   )
@@ -66,8 +66,8 @@ export const Plan: F.Field<Plan> = Struct({
   layer,
   shared: layer,
   workloads: Record(String, workload).annotateKey({ messageMissingKey: "expected at least one workload" }),
-  gauges: optional(Record(String, such<Task<number>>("an Effect that gives a number", Effect.isEffect))),
-  script: optional(such<Task>("an Effect", Effect.isEffect)),
+  gauges: optional(Record(String, matching<Task<number>>("an Effect that gives a number", Effect.isEffect))),
+  script: optional(matching<Task>("an Effect", Effect.isEffect)),
   logs: optional(F.flag),
   onProgress: optional(F.callback<(progress: Progress) => void>())
 }).check(Schema.makeFilter(({ duration, slice = duration, workloads }) => {

@@ -3,31 +3,9 @@ import type * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
 import { failureOf } from "../../../internal/kernel/outcome.ts"
 import { isRejection } from "../../../Rejection.ts"
-import { Spread } from "./Spread.ts"
-import type { WorkloadStats } from "./types.ts"
-
-/** Distinct labels in one count. The rest go under "Other". */
-const MAX_LABELS = 32
-
-export class Counts {
-  private readonly counts = new Map<string, number>()
-  total = 0
-
-  count(label: string, by = 1): void {
-    if (by === 0) return
-    if (this.counts.size >= MAX_LABELS && !this.counts.has(label)) label = "Other"
-    this.counts.set(label, (this.counts.get(label) ?? 0) + by)
-    this.total += by
-  }
-
-  add(other: Counts): void {
-    for (const [label, count] of other.counts) this.count(label, count)
-  }
-
-  toRecord(): Record<string, number> {
-    return Object.fromEntries(this.counts)
-  }
-}
+import type { WorkloadStats } from "../../Measurements.ts"
+import { Counts } from "./Counts.ts"
+import { LogHistogram } from "./LogHistogram.ts"
 
 const labelOf = (error: unknown): string => {
   if (Predicate.hasProperty(error, "_tag") && typeof error._tag === "string") return error._tag
@@ -38,8 +16,8 @@ const labelOf = (error: unknown): string => {
 const defectLabel = (defect: unknown): string =>
   `Defect: ${defect instanceof Error ? defect.message.slice(0, 100) : labelOf(defect)}`
 
-/** One workload in one slice. */
-export class Tally {
+/** Records the requests of one workload in one slice. */
+export class WorkloadRecorder {
   arrived = 0
   /** Successes that ended in this slice. */
   completed = 0
@@ -49,10 +27,10 @@ export class Tally {
   private succeeded = 0
   private readonly rejections = new Counts()
   private readonly failures = new Counts()
-  private readonly successes = new Spread()
-  private readonly others = new Spread()
+  private readonly successes = new LogHistogram()
+  private readonly others = new LogHistogram()
 
-  /** No `exit` is a request that never ended. */
+  /** `exit` is `undefined` for a request that never ended. */
   record(exit: Exit.Exit<unknown, unknown> | undefined, millis: number): void {
     if (exit?._tag === "Success") {
       this.succeeded++
@@ -68,15 +46,15 @@ export class Tally {
     else this.failures.count(labelOf(failure.error))
   }
 
-  static summary(tallies: ReadonlyArray<Tally>, millis: number): WorkloadStats {
-    const sum = new Tally()
-    for (const tally of tallies) {
-      for (const key of ["arrived", "completed", "calls", "firstCalls"] as const) sum[key] += tally[key]
-      sum.succeeded += tally.succeeded
-      sum.rejections.add(tally.rejections)
-      sum.failures.add(tally.failures)
-      sum.successes.add(tally.successes)
-      sum.others.add(tally.others)
+  static summary(recorders: ReadonlyArray<WorkloadRecorder>, millis: number): WorkloadStats {
+    const sum = new WorkloadRecorder()
+    for (const recorder of recorders) {
+      for (const key of ["arrived", "completed", "calls", "firstCalls"] as const) sum[key] += recorder[key]
+      sum.succeeded += recorder.succeeded
+      sum.rejections.add(recorder.rejections)
+      sum.failures.add(recorder.failures)
+      sum.successes.add(recorder.successes)
+      sum.others.add(recorder.others)
     }
     const { arrived, failures, others: all, rejections, succeeded, successes } = sum
     all.add(successes)

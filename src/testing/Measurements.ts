@@ -1,3 +1,10 @@
+/**
+ * The types of what a simulation measures. `Simulation` exports them too.
+ *
+ * @module
+ */
+import type * as Duration from "effect/Duration"
+
 /** In milliseconds, and `NaN` where there was nothing to measure. A percentile is at most 1% above the true one. */
 export interface Latencies {
   readonly mean: number
@@ -67,4 +74,18 @@ export interface Period<W extends string = string, G extends string = string> {
   readonly dependencies: Readonly<Record<string, DependencyStats>>
   readonly compartments: Readonly<Record<string, CompartmentStats>>
   readonly gauges: Readonly<Record<G, GaugeStats>>
+}
+
+/** What a simulation measured. It prints as a table. */
+export interface Result<W extends string = string, G extends string = string> {
+  readonly total: Period<W, G>
+  readonly slices: ReadonlyArray<Period<W, G>>
+  /** What was still running, held or queued once the time to settle was up, in words. */
+  readonly leaks: ReadonlyArray<string>
+  /** What makes the figures misleading, in words: live bulkheads that shared a name. */
+  readonly warnings: ReadonlyArray<string>
+  readonly instances: number
+  /** The whole slices from `from` to `to`, which defaults to the end. Any other range throws. */
+  between(from: Duration.Input, to?: Duration.Input): Period<W, G>
+  toString(): string
 }

@@ -2,13 +2,13 @@ import * as Context from "effect/Context"
 import type { Group } from "../../internal/compartment/Registry.ts"
 import { drawsFor, tooLate } from "./options.ts"
 import type { Load, Recording } from "./record/Recording.ts"
-import type { Tally } from "./record/Tally.ts"
+import type { WorkloadRecorder } from "./record/WorkloadRecorder.ts"
 import { SimulationError } from "./SimulationError.ts"
 import type { Timeline } from "./time/Timeline.ts"
 
 /** One request of a workload, as the fake dependencies that it calls see it. */
 export interface Request {
-  readonly tally: Tally
+  readonly recorder: WorkloadRecorder
   readonly reached: Array<Provider>
 }
 
@@ -17,8 +17,8 @@ export const CurrentRequest: Context.Reference<Request | undefined> = Context.Re
   { defaultValue: () => undefined }
 )
 
-export const CurrentWorld: Context.Reference<World | undefined> = Context.Reference<World | undefined>(
-  "effect-bulkhead/testing/World",
+export const CurrentRun: Context.Reference<Run | undefined> = Context.Reference<Run | undefined>(
+  "effect-bulkhead/testing/Run",
   { defaultValue: () => undefined }
 )
 
@@ -27,12 +27,12 @@ export interface Provider {
   readonly name: string
   readonly random: () => number
   running: number
-  /** Set at its first call after the start. */
+  /** Its load in each slice. Set once the scenario's time has started. */
   loads: Array<Load> | undefined
 }
 
 /** One run of a simulation, as seen from inside it. */
-export class World {
+export class Run {
   readonly timeline: Timeline
   readonly providers: Map<unknown, Provider> = new Map()
   seed: number | string = 1
@@ -78,7 +78,7 @@ export class World {
   }
 
   /** Counts a call that has just joined `provider.running`. `lastChange` is the time of its fake's last change. */
-  reach(provider: Provider, request: Request | undefined, lastChange: number): void {
+  recordCall(provider: Provider, request: Request | undefined, lastChange: number): void {
     if (this.recording === undefined || this.stopped) return
     if (lastChange > this.recording.duration) {
       const issue = tooLate(lastChange, this.recording.duration)
@@ -86,19 +86,19 @@ export class World {
     }
     this.loadOf(provider, this.recording.indexAt(this.elapsed)).calls++
     if (request === undefined) return
-    request.tally.calls++
+    request.recorder.calls++
     if (request.reached.includes(provider)) return
     request.reached.push(provider)
-    request.tally.firstCalls++
+    request.recorder.firstCalls++
   }
 
-  /** Calls that are still running load the new slice too. */
+  /** Calls that are still running count towards the new slice's peak. */
   openSlice(index: number): void {
     for (const provider of this.providers.values()) this.loadOf(provider, index)
   }
 
   /** The last reading of a policy whose Scope is closing. */
-  retire(group: Group<unknown>, source: unknown): void {
+  readClosingPolicy(group: Group<unknown>, source: unknown): void {
     this.record((recording) => recording.readPolicy(recording.indexAt(this.elapsed), group, source))
   }
 
@@ -106,7 +106,7 @@ export class World {
     try {
       return write(this.recording!)
     } catch (error) {
-      // Thrown at the caller alone, it would count as one more failed request.
+      // If only the caller saw this error, it would count as one more failed request.
       this.timeline.fail(error)
       throw error
     }
