@@ -1,12 +1,60 @@
-import * as Predicate from "effect/Predicate"
 import { parseMillis } from "../options/parse.ts"
+import { field, MAX_DEPTH, type Verdict } from "./knownErrors/chain.ts"
+import { effectVerdict } from "./knownErrors/effect.ts"
+import { retryAfterHeader } from "./knownErrors/http.ts"
+import { networkVerdict } from "./knownErrors/network.ts"
+import { followedRedirect } from "./knownErrors/redirects.ts"
 
-/** What an error says about the call that raised it. */
-export type Verdict = "answer" | "throttled" | "unsent" | "failure"
+// "unsent" and "throttled" let work that is not idempotent run again, so an error gets them only if it proves that
+// nothing took effect. `isRetryable` is no such proof: it is true of a connection that dropped after COMMIT.
 
-/** The verdict on an error that this package knows, and `undefined` for any other. */
-export const builtInVerdict = (_error: unknown): Verdict | undefined => undefined
+export type { Verdict }
 
-/** The milliseconds that an error asks its caller to wait, or zero. */
-export const retryAfterOf = (error: unknown): number =>
-  (Predicate.hasProperty(error, "retryAfter") ? parseMillis(error.retryAfter) : undefined) ?? 0
+/** The most errors that one verdict looks at, so that an AggregateError that contains itself costs little. */
+const MAX_ERRORS = 256
+
+const innerOf = (error: unknown): unknown => field(error, "cause") ?? field(error, "reason")
+
+/** Several errors say what each of them says, and no more. */
+const agreed = (verdicts: ReadonlyArray<Verdict | undefined>): Verdict | undefined =>
+  new Set(verdicts).size > 1 ? "failure" : verdicts[0]
+
+/** The verdict on an error that this package knows, and `undefined` for any other. The outermost known error decides. */
+export const builtInVerdict = (error: unknown): Verdict | undefined => {
+  let left = MAX_ERRORS
+  const judge = (error: unknown, depth: number): Verdict | undefined => {
+    if (typeof error !== "object" || error === null || depth > MAX_DEPTH || left-- <= 0) return undefined
+    if (followedRedirect(error)) return "failure"
+    const inner = (cause: unknown) => judge(cause, depth + 1)
+    const errors = field(error, "errors")
+    // Node gives an AggregateError the code of its first member, which says nothing of the others.
+    if (field(error, "name") === "AggregateError" && Array.isArray(errors) && errors.length > 0) {
+      return agreed(errors.slice(0, MAX_ERRORS).map(inner))
+    }
+    return effectVerdict(error, inner) ?? networkVerdict(error) ?? inner(innerOf(error))
+  }
+  return judge(error, 0)
+}
+
+const ownRetryAfter = (error: unknown, nowMillis: number): number | undefined => {
+  const retryAfter = field(error, "retryAfter")
+  // MCP keeps the header's text, where a bare number is seconds.
+  if (field(error, "_tag") === "HttpError") return retryAfterHeader(field(error, "status"), retryAfter, nowMillis)
+  if (retryAfter !== undefined) return parseMillis(retryAfter)
+  const response = field(error, "response")
+  return retryAfterHeader(field(response, "status"), field(field(response, "headers"), "retry-after"), nowMillis)
+}
+
+/** The milliseconds that an error, or one that it wraps, asks its caller to wait, or zero. `nowMillis` is for dates. */
+export const retryAfterOf = (error: unknown, nowMillis: number = Date.now()): number => {
+  try {
+    for (let depth = 0; error !== undefined && depth <= MAX_DEPTH; depth++) {
+      const millis = ownRetryAfter(error, nowMillis) ?? ownRetryAfter(field(error, "reason"), nowMillis)
+      if (millis !== undefined) return Math.max(0, millis)
+      error = innerOf(error)
+    }
+  } catch {
+    // A `retryAfter` that cannot be read asks for nothing.
+  }
+  return 0
+}
