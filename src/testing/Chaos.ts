@@ -4,6 +4,7 @@
  * @module
  */
 import * as Data from "effect/Data"
+import * as Deferred from "effect/Deferred"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
@@ -26,7 +27,7 @@ export interface Faults {
   readonly latency?: { readonly rate: number; readonly duration: Latency.Latency | Duration.Input } | undefined
   /** Fails in place of the work. */
   readonly failure?: { readonly rate: number } | undefined
-  /** Waits until it is interrupted, in place of the work. */
+  /** Waits until it is interrupted. If `disable` or `set` comes first, the work then runs. */
   readonly hang?: { readonly rate: number } | undefined
 }
 
@@ -48,7 +49,7 @@ export interface Stats {
   readonly hung: number
 }
 
-/** A switch affects the calls that start after it. */
+/** A switch affects the calls that start after it. `disable` and `set` also let the calls that hang go on. */
 export interface Chaos<E = ChaosError> extends Policy<E> {
   readonly enable: Effect.Effect<void>
   readonly disable: Effect.Effect<void>
@@ -95,6 +96,13 @@ export const make = <E = ChaosError>(options: Options<E> = {}): Effect.Effect<Ch
     const stats = { calls: 0, delayed: 0, failed: 0, hung: 0 }
     let faults: typeof Faults.Type = settings
     let enabled = settings.enabled === true
+    let switched = Deferred.makeUnsafe<void>()
+    // A call with no timeout would otherwise keep its permits for good, long after the experiment has ended.
+    const releaseHungCalls = Effect.suspend(() => {
+      const waitedFor = switched
+      switched = Deferred.makeUnsafe()
+      return Effect.asVoid(Deferred.succeed(waitedFor, undefined))
+    })
     const inject = (work: Parameters<Wrap>[0], fiber: AnyFiber): ReturnType<Wrap> => {
       // On its own seed, every simulated instance would have the same faults at the same calls.
       const source = fiber.getRef(CurrentRun) === undefined ? ownRandom : fiber.getRef(Random.Random)
@@ -104,7 +112,7 @@ export const make = <E = ChaosError>(options: Options<E> = {}): Effect.Effect<Ch
       const draw = random()
       if (draw < (hang?.rate ?? 0)) {
         stats.hung++
-        return Effect.never
+        return Effect.andThen(Deferred.await(switched), work)
       }
       if (draw < (hang?.rate ?? 0) + (failure?.rate ?? 0)) {
         stats.failed++
@@ -112,12 +120,16 @@ export const make = <E = ChaosError>(options: Options<E> = {}): Effect.Effect<Ch
       }
       if (latency === undefined || random() >= latency.rate) return work
       stats.delayed++
-      return Effect.delay(work, latency.duration.sample(random))
+      const millis = latency.duration.sample(random)
+      return Effect.andThen(millis === Infinity ? Deferred.await(switched) : Effect.sleep(millis), work)
     }
     return asPolicy<Chaos<E>>((work) => Effect.withFiber((fiber) => enabled ? inject(work, fiber) : work), {
       enable: Effect.sync(() => void (enabled = true)),
-      disable: Effect.sync(() => void (enabled = false)),
-      set: (next) => Effect.map(check("chaos", Faults, next), (checked) => void (faults = checked)),
+      disable: Effect.andThen(Effect.sync(() => enabled = false), releaseHungCalls),
+      set: (next) => Effect.flatMap(check("chaos", Faults, next), (checked) => {
+        faults = checked
+        return releaseHungCalls
+      }),
       stats: Effect.sync(() => ({ ...stats }))
     })
   })

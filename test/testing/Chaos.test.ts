@@ -1,5 +1,6 @@
 import { assert, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Fiber } from "effect"
+import { Bulkhead } from "effect-bulkhead"
 import { Arrivals, Chaos, Simulation } from "effect-bulkhead/testing"
 import { TestClock } from "effect/testing"
 import { expectTypeOf } from "vitest"
@@ -23,6 +24,27 @@ it.effect("it is inert until enabled, and can be switched while running", () =>
     assert.strictEqual(yield* call, "ok")
     assert.deepStrictEqual(yield* chaos.stats, { calls: 2, delayed: 1, failed: 1, hung: 0 })
   }))
+
+for (const faults of [{ hang: { rate: 1 } }, { latency: { rate: 1, duration: "Infinity" } }] as const) {
+  it.effect(`calls stuck on ${JSON.stringify(faults)} go on and free their permits when it is switched off`, () =>
+    Effect.gen(function*() {
+      const bulkhead = yield* Bulkhead.make({ name: "db", limit: 3 })
+      const chaos = yield* Chaos.make()
+      let ran = 0
+      for (const switchOff of [chaos.disable, chaos.set({})]) {
+        ran = 0
+        yield* Effect.andThen(chaos.set(faults), chaos.enable)
+        const callers = yield* startMany(3, Effect.sync(() => ran++).pipe(chaos, bulkhead))
+        yield* TestClock.adjust("1 day")
+        yield* Fiber.interrupt(callers[0])
+        assert.deepStrictEqual([ran, (yield* bulkhead.stats).active], [0, 2])
+        yield* switchOff
+        yield* TestClock.adjust(0)
+        assert.deepStrictEqual(callers.map(stateOf), ["interrupted", "ok", "ok"])
+        assert.deepStrictEqual([ran, (yield* bulkhead.stats).active], [2, 0])
+      }
+    }))
+}
 
 it.effect("each fault comes at its rate, and a seed decides where", () =>
   Effect.gen(function*() {
