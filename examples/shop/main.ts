@@ -16,20 +16,26 @@ import { Client, serve } from "./server.ts"
 const settings = Config.all({
   port: Config.withDefault(Config.Int("PORT"), 0),
   limitsFile: Config.withDefault(Config.String("LIMITS_FILE"), fileURLToPath(new URL("limits.yaml", import.meta.url))),
+  providerUrl: Config.option(Config.String("PROVIDER_URL")),
   redisUrl: Config.option(Config.String("REDIS_URL"))
 })
 
+const demoProvider = Effect.gen(function*() {
+  const { url } = yield* startProvider(20)
+  yield* Effect.log(`To slow the delivery provider down: curl -X PUT ${url}/latency/5000`)
+  return url
+})
+
 const main = Effect.gen(function*() {
-  const { limitsFile, port, redisUrl } = yield* settings
-  const provider = yield* startProvider(20)
-  yield* Effect.log(`To slow the delivery provider down: curl -X PUT ${provider.url}/latency/5000`)
+  const { limitsFile, port, providerUrl, redisUrl } = yield* settings
+  const provider = Option.isSome(providerUrl) ? providerUrl.value : yield* demoProvider
 
   const Limits = Dependency.layerConfig(Operations, Delivery, Rendering).pipe(
     Layer.provide(ConfigFile.layer(limitsFile)),
     Layer.provide(NodeFileSystem.layer)
   )
   return yield* serve(Layer.merge(StoreRoutes, ReportRoutes), port).pipe(
-    Layer.provide([Reports.layer, providerAt(provider.url), Database.layerDemo("5 millis")]),
+    Layer.provide([Reports.layer, providerAt(provider), Database.layerDemo("5 millis")]),
     Layer.provide(Limits),
     Layer.provide([Client, Option.isSome(redisUrl) ? inRedis(redisUrl.value) : inMemory]),
     Layer.launch

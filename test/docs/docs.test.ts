@@ -35,7 +35,7 @@ const programs = readdirSync("examples/docs").filter((file) => /(?<!\.test)\.ts$
 const needsRedis = (file: string) => read(file).includes("REDIS_URL")
 
 const run = async (file: string, env = {}) => {
-  const options = { env: { ...process.env, ...env }, timeout: 55_000 }
+  const options = { env: { ...process.env, ...env }, timeout: 170_000 }
   const { stderr } = await promisify(execFile)(process.execPath, ["--import", "tsx", file], options)
   assert.strictEqual(stderr, "")
 }

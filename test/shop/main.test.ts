@@ -3,35 +3,48 @@ import { Effect, Fiber } from "effect"
 import { spawnSync } from "node:child_process"
 import { Agent } from "node:http"
 import { fileURLToPath } from "node:url"
+import { startProvider } from "../../examples/shop/demo/provider.ts"
 import { call, eventually, until } from "../http/support.ts"
 import { describeWithRedis, redisServer } from "../redis.ts"
 import { start } from "../support.ts"
+import { holdQuotes } from "./inProcess.ts"
 import { startShop } from "./process.ts"
 
 const POST = { method: "POST" }
 
 it.live("tenants are capped, limits come from the file and the environment, and SIGTERM drains", () =>
   Effect.gen(function*() {
+    const provider = yield* startProvider(0)
     const shop = yield* startShop({
+      PROVIDER_URL: provider.url,
       LIMITS_FILE: fileURLToPath(new URL("limits.toml", import.meta.url)),
       DELIVERY_BULKHEAD_LIMIT: "3"
     })
     assert.deepStrictEqual((yield* shop.json("/products/p1")).delivery, { days: 2, cents: 495 })
     assert.strictEqual((yield* shop.bulkhead("delivery")).limit, 3)
 
-    yield* shop.slowDown(3000)
+    const { held, release } = holdQuotes(provider)
     const as = (tenant: string) => ({ headers: { "x-tenant": tenant } })
     const agent = new Agent({ keepAlive: true })
     const accepted = yield* start(call(`${shop.url}/checkout/p1`, { ...POST, ...as("a"), agent }))
-    yield* until(shop.bulkhead("delivery"), ({ active }) => active === 1)
+    yield* eventually(() => held.length === 1)
+    assert.strictEqual((yield* shop.bulkhead("delivery")).active, 1)
     assert.strictEqual((yield* call(`${shop.url}/accounts/1`, as("a"))).status, 503)
     assert.strictEqual((yield* call(`${shop.url}/accounts/1`, as("b"))).status, 200)
 
     shop.running.child.kill("SIGTERM")
     yield* until(call(`${shop.url}/accounts/1`), ({ status }) => status === 503)
+    yield* release
     assert.include(JSON.parse((yield* Fiber.join(accepted)).text), { order: 1, cents: 2494 })
     yield* eventually(() => shop.running.ended)
     assert.isNull(shop.running.child.signalCode, "it exits by itself")
+  }))
+
+it.live("a PUT sets the demo provider's latency", () =>
+  Effect.gen(function*() {
+    const provider = yield* startProvider(20)
+    assert.strictEqual((yield* call(`${provider.url}/latency/5000`, { method: "PUT" })).status, 204)
+    assert.strictEqual(provider.millis, 5000)
   }))
 
 it.live("reports wait their turn, and ones that spin or exhaust their heap leave the other routes answering", () =>

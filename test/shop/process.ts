@@ -7,7 +7,7 @@ const main = fileURLToPath(new URL("../../examples/shop/main.ts", import.meta.ur
 
 /** Starts the shop as a process, which is killed when the Scope closes. */
 const spawnShop = Effect.fnUntraced(function*(env: Record<string, string> = {}) {
-  const { PORT: _, REDIS_URL: __, ...inherited } = process.env
+  const { PORT: _, PROVIDER_URL: __, REDIS_URL: ___, ...inherited } = process.env
   const child = yield* Effect.acquireRelease(
     Effect.sync(() => spawn(process.execPath, ["--import", "tsx", main], { env: { ...inherited, ...env } })),
     (child) => Effect.sync(() => child.kill("SIGKILL"))
@@ -18,19 +18,25 @@ const spawnShop = Effect.fnUntraced(function*(env: Record<string, string> = {}) 
   return state
 })
 
-/** A shop that is listening. Its provider's time limits are long, so that a busy machine does not trip them. */
+/** Longer than any test, so that a busy machine does not trip them. */
+const timeLimits = {
+  DELIVERY_TIMEOUT: "10 minutes",
+  DELIVERY_DEADLINE: "10 minutes",
+  OPERATIONS_BULKHEAD_DRAIN: "10 minutes",
+  REPORT_TIMEOUT: "10 minutes"
+}
+
+/** A shop that is listening. */
 export const startShop = Effect.fnUntraced(function*(env: Record<string, string> = {}) {
-  const running = yield* spawnShop({ DELIVERY_TIMEOUT: "20s", DELIVERY_DEADLINE: "30s", ...env })
+  const running = yield* spawnShop({ ...timeLimits, ...env })
   yield* eventually(() => running.ended || running.output.includes("Listening on"))
   const url = /Listening on (\S+)/.exec(running.output)?.[1]
   if (url === undefined) return yield* Effect.die(new Error(running.output))
-  const provider = /(http\S+)\/latency/.exec(running.output)![1]
   const json = (path: string, method = "GET") =>
     Effect.map(call(url + path, { method }), ({ text }) => JSON.parse(text))
   const bulkhead = (name: string) =>
     Effect.map(json("/status"), ({ compartments }) => compartments.find((c: any) => c.name === name).bulkhead)
   const reaches = (id: string, ...states: Array<string>) =>
     until(Effect.delay(json(`/reports/${id}`), 50), ({ state }) => states.includes(state))
-  const slowDown = (millis: number) => call(`${provider}/latency/${millis}`, { method: "PUT" })
-  return { running, url, json, bulkhead, reaches, slowDown }
+  return { running, url, json, bulkhead, reaches }
 })

@@ -11,7 +11,12 @@ export interface DemoProvider {
   working: number
   /** Called as each request arrives. It may deal with the response itself, and then returns true. */
   onRequest: (response: ServerResponse) => boolean
+  /** Sends a quote at once. */
+  readonly answer: (response: ServerResponse) => void
 }
+
+const answer = (response: ServerResponse): void =>
+  void response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify({ days: 2, cents: 495 }))
 
 /** Listens on a free loopback port until the Scope closes. */
 export const startProvider = Effect.fnUntraced(function*(millis: number) {
@@ -26,7 +31,7 @@ export const startProvider = Effect.fnUntraced(function*(millis: number) {
       provider.working++
       setTimeout(() => {
         provider.working--
-        response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify({ days: 2, cents: 495 }))
+        answer(response)
       }, provider.millis).unref()
     }
   })
@@ -35,6 +40,6 @@ export const startProvider = Effect.fnUntraced(function*(millis: number) {
     () => Effect.sync(() => server.close().closeAllConnections())
   )
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`
-  const provider: DemoProvider = { url, millis, working: 0, onRequest: () => false }
+  const provider: DemoProvider = { url, millis, working: 0, onRequest: () => false, answer }
   return provider
 })

@@ -1,4 +1,4 @@
-import { Context, Data, Duration, Effect, Layer } from "effect"
+import { Config, Context, Data, Duration, Effect, Layer } from "effect"
 import { Jobs, WorkerPool } from "effect-bulkhead/workers"
 import { Persistence } from "effect/persistence"
 import { Rendering } from "../policies.ts"
@@ -28,7 +28,7 @@ const make = Effect.gen(function*() {
     entry: new URL("worker.ts", import.meta.url),
     size: { min: 0, max: Math.max(1, (yield* bulkhead.stats).limit) },
     heapLimitMb: 128,
-    timeout: "10 seconds"
+    timeout: yield* Config.withDefault(Config.Duration("REPORT_TIMEOUT"), Duration.seconds(10))
   })
   const jobs = yield* Jobs.make({
     name: "reports",
