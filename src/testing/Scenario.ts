@@ -1,5 +1,5 @@
 /**
- * The types of what a simulation is given. `Simulation` exports those that a scenario is written with.
+ * The types of what a simulation is given. `Simulation` exports them too.
  *
  * @module
  */

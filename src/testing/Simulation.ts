@@ -9,7 +9,7 @@ import type { Result } from "./Measurements.ts"
 import type { Input, LayerError, Names, Scenario, Unmet } from "./Scenario.ts"
 
 export type * from "./Measurements.ts"
-export type { Arrival, Input, NotInScenarioLayer, Progress, Scenario, Workload } from "./Scenario.ts"
+export type * from "./Scenario.ts"
 
 /**
  * Runs a scenario. It fails only if a layer does. Real timers or I/O inside it are a defect that says where they began.
