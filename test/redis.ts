@@ -1,7 +1,8 @@
 import { describe, it } from "@effect/vitest"
 import { hasRedis, HOW_TO_INSTALL } from "../examples/fleet/redisServer.ts"
 
-export { hasRedis, type RedisServer, redisServer } from "../examples/fleet/redisServer.ts"
+export { hasRedis, type RedisServer, redisServer, redisServerWith } from "../examples/fleet/redisServer.ts"
+export * from "./redis/deployments.ts"
 
 /**
  * `describe`, for tests that use `redisServer`. Without the program they fail under CI=true, and are skipped with a

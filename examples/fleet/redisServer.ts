@@ -3,7 +3,7 @@ import { Effect, type Scope } from "effect"
 import { Work } from "effect-bulkhead"
 import { type ChildProcess, spawn, spawnSync } from "node:child_process"
 import { once } from "node:events"
-import { mkdtempSync, rmSync } from "node:fs"
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs"
 import { type AddressInfo, createServer } from "node:net"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
@@ -25,7 +25,7 @@ export const hasRedis: boolean = spawnSync("redis-server", ["--version"]).status
 export const HOW_TO_INSTALL =
   "redis-server is not installed. Install it with `apt-get install redis-server` or `brew install redis`."
 
-const freePort = async (): Promise<number> => {
+export const freePort = async (): Promise<number> => {
   const server = createServer().listen(0, "127.0.0.1")
   await once(server, "listening")
   const { port } = server.address() as AddressInfo
@@ -33,31 +33,44 @@ const freePort = async (): Promise<number> => {
   return port
 }
 
-const launch = (port: number, dir: string) =>
+export interface ServerOptions {
+  /** Lines of its configuration file. It is read again if the server has to try another port. */
+  readonly config?: () => Promise<ReadonlyArray<string>> | ReadonlyArray<string>
+  readonly sentinel?: boolean
+}
+
+const children = new Set<ChildProcess>()
+process.once("exit", () => children.forEach((child) => child.kill("SIGKILL")))
+
+const launch = (port: number, dir: string, { sentinel }: ServerOptions) =>
   new Promise<ChildProcess>((resolve, reject) => {
-    const child = spawn("redis-server", ["--bind", "127.0.0.1", "--port", `${port}`, "--save", "", "--dir", dir], {
-      stdio: ["ignore", "pipe", "inherit"]
-    })
-    const killWithParent = () => child.kill("SIGKILL")
-    process.once("exit", killWithParent)
+    const mode = sentinel ? ["--sentinel"] : ["--save", ""]
+    const args = [join(dir, "redis.conf"), ...mode, "--bind", "127.0.0.1", "--port", `${port}`, "--dir", dir]
+    const child = spawn("redis-server", args, { stdio: ["ignore", "pipe", "inherit"] })
+    children.add(child)
     let log = ""
     child.stdout.on("data", (chunk) => {
       log = log.slice(-2000) + chunk
-      if (log.includes("Ready to accept connections")) resolve(child)
+      if (/Ready to accept connections|Sentinel ID is/.test(log)) resolve(child)
     })
     child.once("error", (cause) => reject(new Error(HOW_TO_INSTALL, { cause })))
     child.once("close", () => {
-      process.off("exit", killWithParent)
+      children.delete(child)
       reject(new Error(`redis-server exited:\n${log}`))
     })
   })
 
 /** Another process can take a free port before the server binds it. */
-const launchAnywhere = async (dir: string, triesLeft = 3): Promise<{ port: number; child: ChildProcess }> => {
+const launchAnywhere = async (
+  dir: string,
+  options: ServerOptions,
+  triesLeft = 3
+): Promise<{ port: number; child: ChildProcess }> => {
   const port = await freePort()
-  return launch(port, dir).then(
+  writeFileSync(join(dir, "redis.conf"), (await options.config?.() ?? []).join("\n"))
+  return launch(port, dir, options).then(
     (child) => ({ port, child }),
-    (error) => triesLeft > 1 ? launchAnywhere(dir, triesLeft - 1) : Promise.reject(error)
+    (error) => triesLeft > 1 ? launchAnywhere(dir, options, triesLeft - 1) : Promise.reject(error)
   )
 }
 
@@ -68,21 +81,27 @@ const kill = async (child: ChildProcess): Promise<void> => {
 const step = <A>(run: () => Promise<A>) => Effect.uninterruptible(Work.promise(run))
 
 /** Runs until the Scope closes. It never reads Effect's Clock, so it works under TestClock too. */
-export const redisServer: Effect.Effect<RedisServer, never, Scope.Scope> = Effect.gen(function*() {
-  const dir = yield* Effect.acquireRelease(
-    Effect.sync(() => mkdtempSync(join(tmpdir(), "redis-"))),
-    (dir) => Effect.sync(() => rmSync(dir, { recursive: true }))
-  )
-  const running = yield* Effect.acquireRelease(step(() => launchAnywhere(dir)), ({ child }) => step(() => kill(child)))
-  return {
-    url: `redis://127.0.0.1:${running.port}`,
-    port: running.port,
-    stop: step(() => kill(running.child)),
-    restart: step(async () => {
-      await kill(running.child)
-      running.child = await launch(running.port, dir)
-    }),
-    freeze: Effect.sync(() => void running.child.kill("SIGSTOP")),
-    thaw: Effect.sync(() => void running.child.kill("SIGCONT"))
-  }
-})
+export const redisServerWith = (options: ServerOptions): Effect.Effect<RedisServer, never, Scope.Scope> =>
+  Effect.gen(function*() {
+    const dir = yield* Effect.acquireRelease(
+      Effect.sync(() => mkdtempSync(join(tmpdir(), "redis-"))),
+      (dir) => Effect.sync(() => rmSync(dir, { recursive: true }))
+    )
+    const running = yield* Effect.acquireRelease(
+      step(() => launchAnywhere(dir, options)),
+      ({ child }) => step(() => kill(child))
+    )
+    return {
+      url: `redis://127.0.0.1:${running.port}`,
+      port: running.port,
+      stop: step(() => kill(running.child)),
+      restart: step(async () => {
+        await kill(running.child)
+        running.child = await launch(running.port, dir, options)
+      }),
+      freeze: Effect.sync(() => void running.child.kill("SIGSTOP")),
+      thaw: Effect.sync(() => void running.child.kill("SIGCONT"))
+    }
+  })
+
+export const redisServer: Effect.Effect<RedisServer, never, Scope.Scope> = redisServerWith({})

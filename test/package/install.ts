@@ -39,6 +39,8 @@ try {
     // These need no optional peer until a feature asks for it.
     const imports = ["http", "fleet", "testing"].map((path) => `import "${name}/${path}"`).join("\n")
     run(project, process.execPath, "--input-type=module", "--eval", imports)
+    run(project, "npm", "install", ...pinned("redis"))
+    run(project, process.execPath, "--input-type=module", "--eval", `import "${name}/redis"`)
     console.log(`Installed from the ${kind}: the README's example type-checks and runs.`)
   }
 } finally {

@@ -1,0 +1,56 @@
+/**
+ * Effect's `Redis` service for a fleet, a rate limit or jobs: it starts while Redis is down and follows a failover, on
+ * one server, Sentinel or a Cluster. It needs the `redis` package, and Redis 6.2 or later.
+ *
+ * @module
+ */
+import * as Config from "effect/Config"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Redis from "effect/persistence/Redis"
+import type * as Redacted from "effect/Redacted"
+import type { ConnectionOptions } from "node:tls"
+import { makeService } from "./internal/service.ts"
+import { settingsOf } from "./internal/settings.ts"
+
+/** Text that no error or log shows. */
+export type Secret = string | Redacted.Redacted
+
+/** The options of `layer`. */
+export interface Options {
+  /**
+   * `redis://user:password@host:port/database`, or `rediss://` for TLS, of a server, a Sentinel or a node of a Cluster.
+   * Give several so that a process can start while one is down. Only their hosts and ports may differ.
+   */
+  readonly url: Secret | ReadonlyArray<Secret>
+  readonly sentinel?: {
+    /** The primary's name. Default: the only one that the Sentinel watches. */
+    readonly name?: string | undefined
+    /** For the Sentinels themselves. Default: the credentials in `url`. */
+    readonly username?: string | undefined
+    readonly password?: Secret | undefined
+  } | undefined
+  /** For `rediss://`: a private authority or a client certificate, as for `tls.connect`. */
+  readonly tls?: ConnectionOptions | undefined
+  /** How long a server may stay silent before its connection is closed and its commands fail. Default: 2 seconds. */
+  readonly timeout?: Duration.Input | undefined
+}
+
+/**
+ * Connects on first use, and again whenever it has to. While Redis is down, commands fail and none is kept for later.
+ *
+ * @example
+ * FleetStore.layerRedis.pipe(Layer.provide(RedisConnection.layer({ url: "redis://localhost:6379" })))
+ */
+export const layer = (options: Options): Layer.Layer<Redis.Redis> =>
+  Layer.effect(Redis.Redis, Effect.flatMap(settingsOf(options), makeService))
+
+/**
+ * `layer`, with options from `Config`.
+ *
+ * @example
+ * RedisConnection.layerConfig({ url: Config.Redacted("REDIS_URL") })
+ */
+export const layerConfig = (options: Config.Wrap<Options>): Layer.Layer<Redis.Redis, Config.ConfigError> =>
+  Layer.unwrap(Effect.map(Config.unwrap<Options>(options), layer))

@@ -1,0 +1,1 @@
+export * as RedisConnection from "./RedisConnection.ts"
