@@ -105,8 +105,7 @@ const listen = async (listener: RequestListener) => {
   return { port, url: `http://127.0.0.1:${port}`, close }
 }
 
-const verdictOfPost = (url: string) =>
-  fetch(url, { method: "POST", body: "1" }).then(() => "answered", builtInVerdict)
+const verdictOfPost = (url: string) => fetch(url, { method: "POST", body: "1" }).then(() => "answered", builtInVerdict)
 
 describe("builtInVerdict", () => {
   for (const [verdict, errors] of Object.entries(table)) {

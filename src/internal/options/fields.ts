@@ -8,10 +8,21 @@ import { parseBoolean, parseMillis, parseNumber, parseRate } from "./parse.ts"
 /** One option. Every field reads its own output, so checked options can be merged and checked again. */
 export type Field<A> = Schema.Codec<A, unknown>
 
-/** `allowed` completes the sentence "expected ...". */
-export const field = <A>(allowed: string, parse: (input: unknown) => A | undefined): Field<A> =>
+/** Configuration cannot set code, and asks for the unit of a small duration. */
+export type Kind = "code" | "duration" | "value"
+
+const KIND = "effect-bulkhead/kind"
+
+export const kindOf = (ast: Schema.Top["ast"]): Kind => ast.annotations?.[KIND] as Kind | undefined ?? "value"
+
+/** `allowed` completes the sentence "expected ...". A field built on a duration is a duration too. */
+export const field = <A>(
+  allowed: string,
+  parse: (input: unknown) => A | undefined,
+  kind: Kind = parse("1 second") === 1000 ? "duration" : "value"
+): Field<A> =>
   Schema.Unknown.pipe(
-    Schema.decodeTo(Schema.declare((value): value is A => value !== undefined), {
+    Schema.decodeTo(Schema.declare((value): value is A => value !== undefined, { [KIND]: kind }), {
       decode: SchemaGetter.transformEffect((input: unknown) => {
         const value = parse(input)
         return value === undefined
@@ -38,7 +49,7 @@ export const whole = (min: number, max: number = Number.MAX_SAFE_INTEGER): Field
 
 /** In milliseconds. */
 export const duration = (allowed: string, test: (millis: number) => boolean): Field<number> =>
-  field(`a duration ${allowed}, such as "500 millis" or "2 seconds"`, within(parseMillis, test))
+  field(`a duration ${allowed}, such as "500 millis" or "2 seconds"`, within(parseMillis, test), "duration")
 
 export const anyDuration: Field<number> = duration("of zero or more", (millis) => millis >= 0)
 
@@ -64,7 +75,7 @@ export const name: Field<string> = field(
 )
 
 export const callback = <F>(): Field<F> =>
-  field("a function", (input) => typeof input === "function" ? input as F : undefined)
+  field("a function", (input) => typeof input === "function" ? input as F : undefined, "code")
 
 export const oneOf = <const A extends string>(...choices: ReadonlyArray<A>): Field<A> =>
   field(
