@@ -6,51 +6,85 @@
 import * as Config from "effect/Config"
 import * as ConfigProvider from "effect/ConfigProvider"
 import * as Effect from "effect/Effect"
-import * as Jsonc from "effect/encoding/Jsonc"
-import * as Toml from "effect/encoding/Toml"
-import * as Yaml from "effect/encoding/Yaml"
 import * as FileSystem from "effect/FileSystem"
 import type * as Layer from "effect/Layer"
-import * as Predicate from "effect/Predicate"
-import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { parseDocument, parsers, sectionOf } from "./internal/config/document.ts"
+import { after, declaredLength, isComment } from "./internal/config/names.ts"
+import { repeatedKeys } from "./internal/config/repeatedKeys.ts"
+import { overlay, type Source } from "./internal/config/sources.ts"
+import { check } from "./internal/options/check.ts"
+import * as F from "./internal/options/fields.ts"
 
-const parserFor = (path: string): ((text: string) => Result.Result<unknown, Error>) | undefined =>
-  /\.jsonc?$/i.test(path)
-    ? (text) => Jsonc.parse(text, { allowTrailingComma: true })
-    : /\.ya?ml$/i.test(path)
-    ? Yaml.parse
-    : /\.toml$/i.test(path)
-    ? Toml.parse
-    : undefined
+/** JSON may have comments and trailing commas. */
+export type Format = "json" | "yaml" | "toml"
 
-const read = Effect.fnUntraced(function*(path: string) {
-  const unreadable = (why: string, cause?: unknown) =>
-    new Config.ConfigError(new ConfigProvider.SourceError({ message: `Cannot read ${path}: ${why}`, cause }))
-  const parse = parserFor(path)
-  if (parse === undefined) return yield* Effect.fail(unreadable("expected a .json, .jsonc, .yaml, .yml or .toml file"))
-  const fs = yield* FileSystem.FileSystem
-  const text = yield* Effect.mapError(fs.readFileString(path), (error) => unreadable(error.message, error))
-  const parsed = text.trim() === "" ? Result.succeed(null) : parse(text)
-  if (Result.isFailure(parsed)) return yield* Effect.fail(unreadable(parsed.failure.message, parsed.failure))
-  if (parsed.success === null || Predicate.isObject(parsed.success)) return ConfigProvider.fromUnknown(parsed.success)
-  return yield* Effect.fail(unreadable("expected a key for each dependency at the top level"))
+export interface Options {
+  /** The key that the dependencies are under, such as `"resilience"` or `"shop.limits"`. The rest is not used. */
+  readonly section?: string | undefined
+  /** By default the extension decides. A file with none is read as YAML, which plain JSON also is. */
+  readonly format?: Format | undefined
+}
+
+const schema = Schema.Struct({
+  section: Schema.optional(F.name),
+  format: Schema.optional(F.oneOf("json", "yaml", "toml"))
 })
 
-/** `ConfigProvider.orElse`, but it lists the keys of both, so that a misspelt one in the file is still seen. */
-const overlay = (top: ConfigProvider.ConfigProvider, file: ConfigProvider.ConfigProvider) =>
-  ConfigProvider.make((path) =>
-    Effect.zipWith(top.load(path), file.load(path), (over, under) =>
-      over?._tag === "Record" && under?._tag === "Record"
-        ? ConfigProvider.makeRecord(new Set([...over.keys, ...under.keys]), over.value)
-        : over ?? under)
+const EXTENSIONS: ReadonlyMap<string, Format> = new Map([
+  ["json", "json"],
+  ["jsonc", "json"],
+  ["yaml", "yaml"],
+  ["yml", "yaml"],
+  ["toml", "toml"]
+])
+
+const GIVE_FORMAT = `give ConfigFile.layer a format: "json", "yaml" or "toml"`
+
+const read = Effect.fnUntraced(function*(file: string, options: Options) {
+  const { format: given, section } = yield* check("config file", schema, options, file)
+  const unreadable = (why: string, cause?: unknown) =>
+    new Config.ConfigError(new ConfigProvider.SourceError({ message: `Cannot read ${file}: ${why}`, cause }))
+  const extension = /[^/\\]\.(\w+)$/.exec(file)?.[1].toLowerCase()
+  const format = given ?? EXTENSIONS.get(extension ?? "yaml")
+  if (format === undefined) {
+    return yield* Effect.fail(unreadable(`expected a .json, .jsonc, .yaml, .yml or .toml file; or ${GIVE_FORMAT}`))
+  }
+  const fs = yield* FileSystem.FileSystem
+  const text = yield* Effect.mapError(fs.readFileString(file), (error) => unreadable(error.message, error))
+  const hint = (given ?? extension) === undefined ? `. If it is not YAML, ${GIVE_FORMAT}` : ""
+  const document = yield* Effect.mapError(
+    Effect.fromResult(parseDocument(parsers[format], text)),
+    (why) => unreadable(why + hint)
   )
+  for (const { lines, path } of format === "json" ? repeatedKeys(text) : []) {
+    if (path.some(isComment)) continue
+    const keys = path.flatMap((key) => key.split("."))
+    const inside = section === undefined ? keys : after(section, keys)
+    const holdsSection = section !== undefined && after(keys.join(""), section.split(".")) !== undefined
+    const twice = `"${path.join(".")}" comes twice, on lines ${lines.join(" and ")}`
+    if (holdsSection || declaredLength(inside ?? []) > 0) {
+      return yield* Effect.fail(unreadable(`${twice}; join the two, or remove one`))
+    }
+    yield* Effect.logWarning(`In ${file}, ${twice}; the first is ignored`)
+  }
+  const whole = ConfigProvider.fromUnknown(document)
+  if (section === undefined) return { provider: whole, file } satisfies Source
+  const part = yield* Effect.mapError(Effect.fromResult(sectionOf(document, section.split("."))), unreadable)
+  return { provider: ConfigProvider.fromUnknown(part), file, whole } satisfies Source
+})
 
 /**
  * Adds a file, read once, beneath the current `ConfigProvider`, which is the environment unless you have set another.
- * The format goes by the file's extension.
  *
  * @example
- * Delivery.layerConfig.pipe(Layer.provide(ConfigFile.layer("limits.yaml")), Layer.provide(NodeFileSystem.layer))
+ * Delivery.layerConfig.pipe(
+ *   Layer.provide(ConfigFile.layer("app.yaml", { section: "resilience" })),
+ *   Layer.provide(NodeFileSystem.layer)
+ * )
  */
-export const layer = (path: string): Layer.Layer<never, Config.ConfigError, FileSystem.FileSystem> =>
-  ConfigProvider.layer(Effect.zipWith(ConfigProvider.ConfigProvider, read(path), overlay))
+export const layer = (
+  path: string,
+  options: Options = {}
+): Layer.Layer<never, Config.ConfigError, FileSystem.FileSystem> =>
+  ConfigProvider.layer(Effect.zipWith(ConfigProvider.ConfigProvider, read(path, options), overlay))

@@ -1,10 +1,11 @@
 import { NodeFileSystem } from "@effect/platform-node"
 import { assert, describe, it } from "@effect/vitest"
-import { ConfigProvider, Effect, FileSystem, Layer, Result } from "effect"
+import { ConfigProvider, Effect, Layer, Result } from "effect"
 import { ConfigFile, Dependency } from "effect-bulkhead"
 import { TestClock } from "effect/testing"
 import { fromConfig } from "../../src/internal/dependency/options.ts"
 import { start, startMany, stateOf } from "../support.ts"
+import { type Env, file, fromEnv } from "./support.ts"
 
 class Delivery extends Dependency.Service<Delivery>()("delivery", {
   timeout: { duration: "2 seconds", abandon: true },
@@ -15,16 +16,8 @@ class Delivery extends Dependency.Service<Delivery>()("delivery", {
 
 class StockCheck extends Dependency.Service<StockCheck>()("stock-check", { bulkhead: { limit: 1 } }) {}
 
-type Env = Record<string, string>
-const fromEnv = (env: Env) => ConfigProvider.layer(ConfigProvider.fromEnv({ env }))
-
 const withFile = (extension: string, text: string, env: Env = {}) =>
-  Layer.unwrap(Effect.gen(function*() {
-    const fs = yield* FileSystem.FileSystem
-    const path = `${yield* fs.makeTempDirectoryScoped()}/limits.${extension}`
-    yield* fs.writeFileString(path, text)
-    return ConfigFile.layer(path)
-  })).pipe(Layer.provide([fromEnv(env), NodeFileSystem.layer]))
+  Layer.provide(file(`limits.${extension}`, text), fromEnv(env))
 
 const optionsUnder = <E>(config: Layer.Layer<never, E>, { compartment, options }: Dependency.Any = Delivery) =>
   Effect.map(Effect.provide(fromConfig([{ name: compartment, options }]), config), ([checked]) => checked)
@@ -192,13 +185,6 @@ describe("mistakes", () => {
     ([extension, text, message]) =>
       Effect.map(errorUnder(withFile(extension, text)), (error) => assert.include(error, message))
   )
-
-  it.effect("a variable of a policy that is like no option lists the options", () =>
-    Effect.map(
-      errorUnder(fromEnv({ DELIVERY_TIMEOUT_SECONDS: "2" })),
-      (error) =>
-        assert.include(error, "unknown key. Allowed after DELIVERY_: TIMEOUT, TIMEOUT_DURATION, TIMEOUT_ABANDON")
-    ))
 
   it.effect("a missing file is named", () =>
     Effect.map(

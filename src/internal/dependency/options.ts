@@ -5,8 +5,10 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaIssue from "effect/SchemaIssue"
-import { configure, declaredNames, strayPolicies } from "../config/overrides.ts"
-import { check, report } from "../options/check.ts"
+import { notInCode } from "../config/apply.ts"
+import { configure } from "../config/configure.ts"
+import { declaredNames } from "../config/names.ts"
+import { check, type Problem, report } from "../options/check.ts"
 import * as F from "../options/fields.ts"
 import { merge } from "../options/merge.ts"
 import * as schemas from "../options/policies.ts"
@@ -30,6 +32,13 @@ const named = Schema.Struct({ name: F.name })
 export const fromCode = ({ name, options }: Declared): Effect.Effect<Checked> =>
   Effect.andThen(check("dependency", named, { name }), check("dependency", schemas.dependency, options, name))
 
+const NOT_POLICIES = ["description", "idempotent", "isFailure", "classify"]
+
+const strayPolicies = (base: Checked, keys: ReadonlyArray<string>): Array<Problem> =>
+  keys.filter((key) => key in schemas.dependency.fields && !NOT_POLICIES.includes(key))
+    .filter((key) => base[key as keyof Checked] === undefined)
+    .map(notInCode)
+
 export const withOverrides = (declared: Declared, overrides: object): Effect.Effect<Checked> =>
   Effect.flatMap(fromCode(declared), (base) => {
     const stray = strayPolicies(base, Object.keys(overrides))
@@ -46,7 +55,7 @@ export const fromConfig: (all: ReadonlyArray<Declared>) => Effect.Effect<Array<C
     const checked: Array<Checked> = []
     const reports: Array<string> = []
     for (const declared of all) {
-      const result = yield* configure(provider, declared.name, yield* fromCode(declared)).pipe(
+      const result = yield* configure(provider, declared.name, schemas.dependency, yield* fromCode(declared)).pipe(
         Effect.mapError((error) => new Config.ConfigError(error))
       )
       if (Result.isSuccess(result)) checked.push(result.success)

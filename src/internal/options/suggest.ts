@@ -1,5 +1,5 @@
 /** The same for camelCase, kebab-case, snake_case and CONSTANT_CASE. */
-export const canonical = (key: string): string => key.toLowerCase().replace(/[\s_.-]/g, "")
+export const canonical = (key: string): string => key.toLowerCase().replace(/[\s_./:-]/g, "")
 
 /** Insertions, deletions, substitutions and swaps of neighbours. */
 export const editDistance = (a: string, b: string): number => {
@@ -32,4 +32,16 @@ export const closest = (key: string, known: ReadonlyArray<string>): string | und
 export const unknownKey = (key: string, known: ReadonlyArray<string>): string => {
   const meant = closest(key, known)
   return `unknown key${meant === undefined ? "." : `; did you mean "${meant}"?`} Allowed: ${known.join(", ") || "none"}`
+}
+
+const singular = (word: string): string => word.replace(/ies$/, "y").replace(/s$/, "")
+
+/** Whether `typed` is `name` with a typing mistake, or its plural or singular. "db1" is no mistake for "db2". */
+export const isMisspelling = (typed: string, name: string): boolean => {
+  const [a, b] = [canonical(typed), canonical(name)]
+  if (a === b || a.replace(/\D/g, "") !== b.replace(/\D/g, "") || Math.abs(a.length - b.length) > 2) return false
+  if (singular(a) === singular(b) && b.length > 1) return true
+  // Short names are one letter apart by chance, as "sms" and "sqs" are, so only a swap counts in them.
+  if (b.length <= 3 && a.split("").sort().join("") !== b.split("").sort().join("")) return false
+  return editDistance(a, b) <= (b.length >= 10 ? 2 : 1)
 }

@@ -1,0 +1,54 @@
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import { type Kind, kindOf, valueOf } from "../options/fields.ts"
+import { canonical } from "../options/suggest.ts"
+
+export type Path = ReadonlyArray<string>
+
+/** An option with a single value, as configuration can name it. */
+export interface Setting {
+  readonly path: Path
+  readonly kind: Kind
+  /** False if it belongs to a policy that the dependency's code lacks. */
+  readonly available: boolean
+  readonly accepts: (value: string | undefined) => boolean
+}
+
+/** A dependency, as far as configuration is concerned. */
+export interface Target {
+  readonly name: string
+  readonly settings: ReadonlyArray<Setting>
+  /** The setting that `keys` spell, however they are cased and joined. */
+  readonly find: (keys: Path) => Setting | undefined
+}
+
+type Ast = Schema.Top["ast"]
+
+const child = (value: unknown, key: string): unknown => Predicate.hasProperty(value, key) ? value[key] : undefined
+
+/** The keys of a record, such as partitions, are the ones in the code, which the compiler knows by name. */
+const fieldsOf = (ast: Ast, value: unknown, path: Path): Array<readonly [Path, Ast]> => {
+  if (ast._tag === "Undefined") return []
+  if (ast._tag === "Union") return ast.types.flatMap((member) => fieldsOf(member, value, path))
+  if (ast._tag !== "Objects") return [[path, ast]]
+  const keys = Predicate.isObject(value) ? Object.keys(value) : []
+  return [
+    ...ast.propertySignatures.map(({ name, type }) => [String(name), type] as const),
+    ...ast.indexSignatures.flatMap(({ type }) => keys.map((key) => [key, type] as const))
+  ].flatMap(([key, type]) => fieldsOf(type, child(value, key), [...path, key]))
+}
+
+export const joined = (keys: Path): string => canonical(keys.join(""))
+
+export const makeTarget = (name: string, schema: Schema.Top, base: unknown): Target => {
+  const fields = fieldsOf(schema.ast, base, [])
+  const policies = new Set(fields.flatMap(([path]) => path.length > 1 ? [path[0]] : []))
+  const settings = fields.map(([path, ast]): Setting => ({
+    path,
+    kind: kindOf(ast),
+    available: !policies.has(path[0]) || child(base, path[0]) !== undefined,
+    accepts: (value) => valueOf(Schema.make<Schema.Codec<unknown, unknown>>(ast), value) !== undefined
+  }))
+  const byKey = new Map(settings.map((setting) => [joined(setting.path), setting]))
+  return { name, settings, find: (keys) => byKey.get(joined(keys)) }
+}
