@@ -96,6 +96,7 @@ describe("what is ambiguous stops start-up", () => {
     "30 in a variable": [fromEnv({ PAYMENTS_TIMEOUT: "30" }), `"30ms" for milliseconds (from PAYMENTS_TIMEOUT)`],
     "99 for what may be a Schedule": [yaml("delivery.breaker.openFor: 99"), `breaker.openFor: "99" needs a unit`],
     "a fraction": [named("app.toml", "delivery.bulkhead.queue.max_wait = 0.5"), `write "0.5s" for seconds`],
+    "a dot that may mark thousands": [fromEnv({ DELIVERY_BULKHEAD_LIMIT: "2.000" }), "write 2000 or 2"],
     "UTF-16": [yaml(OWN.split("").join("\0")), "save it as UTF-8"],
     "TOML with no extension": [named("limits", "[delivery]\ntimeout = 500"), "give ConfigFile.layer a format"]
   })
@@ -138,6 +139,7 @@ describe("what belongs to the application or another program starts", () => {
     "a section like a dependency": [yaml(`${OWN}payment: { currency: EUR }`), `payment: unknown key; did you mean`],
     "the same with a timeout": [yaml(`${OWN}payments: {}\npayment: { url: x, timeout: 30 }`), "payment: unknown key"],
     "its keys under a dependency": [yaml(`${OWN}auth: { url: x, timeoutMs: 5 }`), "url: unknown", "timeoutMs: unknown"],
+    "its pool size under a dependency": [yaml(`${OWN}auth: { max: 10 }`), "max: unknown key"],
     "its client for a dependency": [yaml(`${OWN}clients: { auth: { url: x, timeout: 5 } }`), "clients.auth: is not"],
     "its timeout at the top": [yaml(`${OWN}timeout: 30`), "timeout: is at the top level"],
     "its key that joins our words": [yaml(`${OWN}authTimeout: 30`), `did you mean "auth.timeout"?`],

@@ -33,9 +33,15 @@ const withOrigin = ({ message, path }: Problem, entry: Entry | undefined): Probl
   return { path, message: origin === undefined ? message : `${message} (from ${origin})` }
 }
 
-const problemOf = ({ entry: { value }, setting: { available, kind, path } }: Override): Problem | undefined => {
+const problemOf = (
+  { entry: { value }, setting: { accepts, available, kind, path } }: Override
+): Problem | undefined => {
   if (!available) return notInCode(path[0])
   if (value === undefined) return { path, message: "expected a single value, got a list" }
+  const thousands = /^[1-9]\d{0,2}\.\d{3}$/.test(value) ? value.replace(".", "") : undefined
+  if (thousands !== undefined && kind !== "duration" && accepts(thousands)) {
+    return { path, message: `"${value}" is ambiguous; write ${thousands} or ${Number(value)}` }
+  }
   const bare = kind === "duration" ? parseNumber(value) ?? 0 : 0
   return bare > 0 && bare < MIN_BARE_MILLIS
     ? { path, message: `"${value}" needs a unit; write "${bare}s" for seconds or "${bare}ms" for milliseconds` }

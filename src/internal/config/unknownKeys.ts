@@ -69,7 +69,9 @@ const inSection = (target: Target, { value }: Entry, keys: Path): Finding | unde
       const path = keys.slice(0, depth + 1)
       const short = abbreviated(target, keys, value)
       if (short !== undefined) {
-        return { level: "error", path: keys, message: `unknown key; did you mean "${short.path.join(".")}"?` }
+        // A lone `max` or `size` is too far from its policy to be surely ours.
+        const level = keys.length > 1 || short.path.length === 2 ? "error" : "warning"
+        return { level, path: keys, message: `unknown key; did you mean "${short.path.join(".")}"?` }
       }
       const choices = choicesAt(depth)
       const level = depth > 0 || looksLikeOurs(target, keys, value, choices) ? "error" : "warning"
