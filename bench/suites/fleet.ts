@@ -1,8 +1,8 @@
-import * as NodeRedis from "@effect/platform-node/NodeRedis"
 import Bottleneck from "bottleneck"
 import { Effect, Exit, Layer, Scope } from "effect"
 import { Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
+import { RedisConnection } from "effect-bulkhead/redis"
 import { Redis } from "ioredis"
 import { redisServer } from "../../examples/fleet/redisServer.ts"
 import { effectTrial, type Load, promiseTrial } from "../harness/callers.ts"
@@ -27,7 +27,9 @@ const compare = (limit: number, load: Load): Case => ({
   unit: "ns/call",
   contenders: {
     "effect-bulkhead": onRedis(Effect.fnUntraced(function*(url) {
-      const store = yield* Layer.build(Layer.provide(FleetStore.layerRedis, NodeRedis.layer({ url })))
+      const store = yield* Layer.build(
+        Layer.provide(FleetStore.layerRedisWith({ recoverAfterStart: false }), RedisConnection.layer({ url }))
+      )
       const queue = { size: load.callers, maxWait: "1 minute" } as const
       const fleet = yield* Effect.provide(FleetBulkhead.make({ name: "api", limit, queue }), store)
       return effectTrial(load, Effect.succeed(() => fleet(Work.promise(task))))

@@ -1,7 +1,7 @@
-import { NodeRedis } from "@effect/platform-node"
 import { Config, Console, Effect, Layer, Option } from "effect"
 import { Dependency, Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
+import { RedisConnection } from "effect-bulkhead/redis"
 
 const provider = { charge: (cents: number, _options: { signal: AbortSignal }) => Promise.resolve(`charged ${cents}`) }
 const ledger = { write: (entry: string, token: number) => Console.log(`${entry}, with token ${token}`) }
@@ -12,8 +12,8 @@ class Payments extends Dependency.Service<Payments>()("payments", {
   fleet: FleetBulkhead.make({ name: "payments", limit: 20, queue: { size: 50, maxWait: "1 second" } })
 }) {}
 
-const Store = FleetStore.layerRedis.pipe(Layer.provide(NodeRedis.layerConfig({ url: Config.String("REDIS_URL") })))
-const PaymentsLive = Payments.layer.pipe(Layer.provide(Store))
+const Redis = RedisConnection.layerConfig({ url: Config.Redacted("REDIS_URL") })
+const PaymentsLive = Payments.layer.pipe(Layer.provide(FleetStore.layerRedis), Layer.provide(Redis))
 
 const charge = Work.tryPromise((signal) => provider.charge(499, { signal })).pipe(Payments.protect)
 // #endregion
@@ -29,5 +29,11 @@ const settle = Effect.gen(function*() {
 })
 // #endregion
 
-await Effect.runPromise(charge.pipe(Effect.tap(Console.log), Effect.provide(PaymentsLive)))
+await Effect.runPromise(
+  charge.pipe(
+    Effect.catchIf(Payments.refused, (error) => Effect.succeed(error.message)),
+    Effect.tap(Console.log),
+    Effect.provide(PaymentsLive)
+  )
+)
 await Effect.runPromise(settle.pipe(Effect.scoped, Effect.provide(FleetStore.layerMemory)))

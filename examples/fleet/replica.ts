@@ -1,8 +1,8 @@
 // One process of the fleet. It calls the provider as often as its bulkhead allows, until its parent goes.
-import * as NodeRedis from "@effect/platform-node/NodeRedis"
 import { Effect, Layer, Logger } from "effect"
 import { Bulkhead, type Policy, Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
+import { RedisConnection } from "effect-bulkhead/redis"
 import type { Progress, Settings } from "./replicas.ts"
 
 const { callers, lease, limit, providerUrl, redisUrl }: Settings = JSON.parse(process.argv[2])
@@ -39,10 +39,13 @@ const run = (bulkhead: Policy.Policy<FleetBulkhead.Errors<"provider">>) => {
   })
 }
 
+// The example has just started this Redis, so there are no earlier leases to wait out.
+const Store = FleetStore.layerRedisWith({ recoverAfterStart: false })
+
 const program = redisUrl === undefined
   ? Effect.scoped(Effect.flatMap(Bulkhead.make(options), run))
   : Effect.scoped(Effect.flatMap(FleetBulkhead.make({ ...options, lease }), run)).pipe(
-    Effect.provide(FleetStore.layerRedis.pipe(Layer.provide(NodeRedis.layer({ url: redisUrl }))))
+    Effect.provide(Store.pipe(Layer.provide(RedisConnection.layer({ url: redisUrl }))))
   )
 
 process.on("disconnect", () => process.exit())

@@ -115,13 +115,12 @@ export const make: <const Name extends string, Down extends WhenStoreDown = "rej
     // Added before the gate's own finalizer, so that leases are renewed for as long as it drains.
     yield* Effect.addFinalizer(() => Effect.ensuring(tellStore, Effect.sync(() => link.stop())))
     const drain = yield* openGate(gate, fleetKind, options, "fleet")
-    if (gate.queueSize > 0) {
-      yield* Effect.forkScoped(store.listen(options.name, admission.id, () => link.report()), {
-        startImmediately: true
-      })
-    }
     link.report()
     yield* link.quiet.await
+    // After the first report, because the store takes a listener that it has no record of as a sign of lost data.
+    // With no queue, a report would give back the permit that has been set aside for the next call.
+    const wake = () => gate.queueSize > 0 && link.report()
+    yield* Effect.forkScoped(store.listen(options.name, admission.id, wake), { startImmediately: true })
 
     const policy = entrance<Name>(gate, PLAIN)
     const { stream } = policy
@@ -130,7 +129,7 @@ export const make: <const Name extends string, Down extends WhenStoreDown = "rej
       stats: Effect.sync((): Stats => ({
         ...statsOf(gate),
         store: gate.store,
-        fleet: { active: gate.fleetActive, processes: admission.members },
+        fleet: { active: gate.fleetActive, processes: admission.instances },
         leasesLost: admission.leasesLost
       })),
       drain: Effect.andThen(drain, tellStore)

@@ -12,8 +12,8 @@ const KEY = "effect-bulkhead:v1:fleet:{api}"
 const first: Receipt = { sequence: 0, expiresAt: 0, token: 0, longestLease: 0 }
 
 const report = (fields: Partial<Report>): Report => ({
-  ...{ name: "api", member: "a", sequence: 1, limit: 3, lease: 60_000 },
-  ...{ held: 0, ask: 0, patience: 0, leaving: false, last: first },
+  ...{ name: "api", instance: "a", sequence: 1, limit: 3, lease: 60_000 },
+  ...{ held: 0, ask: 0, patience: 0, leaving: false, last: first, sinceLast: 0 },
   ...fields
 })
 
@@ -24,17 +24,24 @@ const test = (
 
 describeWithRedis("the Redis store's own promises", () => {
   test(
-    "it writes version 1 of the stored format, in one key that expires",
+    "it writes version 1 of the stored format, in keys that expire",
     Effect.fnUntraced(function*({ redis, store }) {
       const answer = yield* store.exchange(report({ sequence: 7, held: 1, ask: 6, patience: 9 }))
       const seenAt = answer.expiresAt - 60_000
-      assert.deepStrictEqual(yield* redis.send("KEYS", "*"), [KEY])
+      assert.sameMembers(yield* redis.send<Array<string>>("KEYS", "*"), [KEY, `${KEY}:server`])
+      const runId = /run_id:(\w+)/.exec(yield* redis.send<string>("INFO", "server"))![1]
+      assert.deepStrictEqual(
+        yield* redis.send("HMGET", `${KEY}:server`, "runId", "since", "moved"),
+        [runId, `${seenAt}`, "0"]
+      )
       assert.deepStrictEqual(
         yield* redis.send("HMGET", KEY, "token", "turn", "recoverUntil", "a"),
         [`${answer.token}`, "3", "0", `7 ${seenAt} 60000 3 3 4 0 3`]
       )
       assert.strictEqual(yield* redis.send("HLEN", KEY), 4)
-      assert.closeTo(yield* redis.send<number>("PTTL", KEY), 110_000, 10_000)
+      for (const key of [KEY, `${KEY}:server`]) {
+        assert.closeTo(yield* redis.send<number>("PEXPIRETIME", key), seenAt + 120_000, 10_000)
+      }
       assert.strictEqual(Math.floor((answer.token - 2) / 1000), seenAt)
 
       yield* store.exchange(report({ name: "a} b" }))
@@ -43,7 +50,7 @@ describeWithRedis("the Redis store's own promises", () => {
   )
 
   test(
-    "it reads version 1, and wakes members on its channels",
+    "it reads version 1, and wakes instances on its channels",
     Effect.fnUntraced(function*({ redis, store }) {
       // Written in the future, so that neither the lease nor the place in line can end during the test.
       const soon = Date.now() + 600_000
@@ -51,7 +58,7 @@ describeWithRedis("the Redis store's own promises", () => {
       yield* redis.send("HSET", KEY, "other", `5 ${soon} 90000 4 2 1 0 9`, "dead", "5 1000 90000 1 1 0 0 1")
       const messages = yield* redis.subscribe(`${KEY}:other`)
       assert.deepInclude(yield* store.exchange(report({ limit: 9, ask: 5 })), {
-        ...{ granted: 1, limit: 4, active: 4, members: 2 },
+        ...{ granted: 1, limit: 4, active: 4, instances: 2 },
         ...{ token: 8000000000000001, longestLease: 90_000, recovering: 0 }
       })
       assert.deepStrictEqual(yield* Queue.take(messages), { channel: `${KEY}:other`, message: "" })
@@ -63,7 +70,7 @@ describeWithRedis("the Redis store's own promises", () => {
     "it gives the same answers as the memory store",
     Effect.fnUntraced(function*({ store }) {
       const step = fc.record({
-        member: fc.constantFrom("a", "b", "c", "d"),
+        instance: fc.constantFrom("a", "b", "c", "d"),
         limit: fc.constantFrom(0, 3, 6, 6, 6, 6, 6, 9, 9, 9),
         held: fc.nat(2),
         ask: fc.nat(5),
@@ -100,25 +107,24 @@ describeWithRedis("the Redis store's own promises", () => {
     Effect.fnUntraced(function*({ redis, store }) {
       const bulkhead = yield* join(store, { limit: 100, lease: "1 hour" })
       const api = yield* FakeDependency.make()
-      // Redis counts every read from a socket, this question's included.
-      const reads = Effect.map(
-        redis.send<string>("INFO", "stats"),
-        (info) => Number(/total_reads_processed:(\d+)/.exec(info)![1])
+      const scripts = Effect.map(
+        redis.send<string>("INFO", "commandstats"),
+        (info) => Number(/cmdstat_evalsha:calls=(\d+)/.exec(info)![1])
       )
       for (const calls of [1, 100]) {
-        const before = yield* reads
+        const before = yield* scripts
         yield* startMany(calls, bulkhead(api.call))
         yield* becomes(api.running, calls)
-        assert.strictEqual((yield* reads) - before, 1 + 1)
+        assert.strictEqual((yield* scripts) - before, 1)
         yield* api.finishAll
         yield* until(() => bulkhead.wire.delivered.at(-1)!.ask === 0)
-        assert.strictEqual((yield* reads) - before, 2 + 2)
+        assert.strictEqual((yield* scripts) - before, 2)
       }
     })
   )
 
   test(
-    "tokens keep rising across a restart that no member lives through",
+    "tokens keep rising across a restart that no instance lives through",
     Effect.fnUntraced(function*({ redis, server, store }) {
       const next = Effect.scoped(Effect.flatMap(join(store), (bulkhead) => bulkhead(token)))
       const before = yield* next

@@ -1,6 +1,6 @@
-import * as NodeRedis from "@effect/platform-node/NodeRedis"
 import { Clock, Context, Effect, Latch, Layer, Option, type Scope } from "effect"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
+import { RedisConnection } from "effect-bulkhead/redis"
 import { Redis } from "effect/persistence"
 import { TestClock } from "effect/testing"
 import type { Report, Store } from "../../src/fleet/internal/protocol.ts"
@@ -48,20 +48,27 @@ export const memoryBackend: Effect.Effect<Backend> = Effect.gen(function*() {
   }
 })
 
+/** For a server that the test has only just started. */
+export const layerNewRedis = FleetStore.layerRedisWith({ recoverAfterStart: false })
+
+/** A store with connections of its own, as a process has. */
+export const connect = Effect.fnUntraced(function*(
+  url: string,
+  layer: typeof FleetStore.layerRedis = layerNewRedis,
+  client: Layer.Layer<Redis.Redis, unknown> = RedisConnection.layer({ url })
+) {
+  const services = yield* Effect.orDie(Layer.build(Layer.fresh(Layer.provideMerge(layer, client))))
+  return { redis: Context.get(services, Redis.Redis), store: Context.get(services, FleetStore.FleetStore) }
+})
+
 /** A server of its own, and a client of it. */
 export const redisBackend = Effect.gen(function*() {
   const server = yield* redisServer
-  const services = yield* Layer.build(Layer.provideMerge(FleetStore.layerRedis, NodeRedis.layer({ url: server.url })))
-  const redis = Context.get(services, Redis.Redis)
-  return {
-    server,
-    redis,
-    store: Context.get(services, FleetStore.FleetStore),
-    wipe: Effect.orDie(redis.send("FLUSHALL"))
-  }
+  const { redis, store } = yield* connect(server.url)
+  return { server, redis, store, wipe: Effect.orDie(redis.send("FLUSHALL")) }
 })
 
-/** One member's way to the store, which a test can break. */
+/** One instance's way to the store, which a test can break. */
 export class Wire {
   /** A cut wire fails at once. A silent one delivers nothing and never answers. */
   state: "up" | "cut" | "silent" = "up"
@@ -81,7 +88,7 @@ export class Wire {
   }
 }
 
-export interface Member extends FleetBulkhead.FleetBulkhead<string, FleetBulkhead.WhenStoreDown> {
+export interface Instance extends FleetBulkhead.FleetBulkhead<string, FleetBulkhead.WhenStoreDown> {
   readonly wire: Wire
 }
 
@@ -89,7 +96,7 @@ export interface Member extends FleetBulkhead.FleetBulkhead<string, FleetBulkhea
 export const join = (
   store: Store,
   options: Partial<FleetBulkhead.Options> = {}
-): Effect.Effect<Member, never, Scope.Scope> =>
+): Effect.Effect<Instance, never, Scope.Scope> =>
   Effect.gen(function*() {
     const wire = new Wire()
     const bulkhead = yield* FleetBulkhead.make({ name: "api", limit: 1, drain: 0, ...options }).pipe(

@@ -7,21 +7,21 @@ import { Line } from "../../internal/admission/Line.ts"
 import type { Permit } from "../../internal/admission/Permit.ts"
 import { type AnyFiber, clockOf, formatMillis, nowOn } from "../../internal/runtime/clock.ts"
 import { LeaseLostError } from "./LeaseLostError.ts"
-import { Link, type Member, type Standing } from "./Link.ts"
+import { type Instance, Link, type Standing } from "./Link.ts"
 import type { Checked } from "./options.ts"
 import type { Answer, Store } from "./protocol.ts"
 import { evict, Seat, seatOf } from "./Seat.ts"
 
 /**
  * Admits what the store grants, first come, first served. The gate's own limit follows the fleet's, or `localLimit`
- * while the store is down, so a process that is full by itself refuses without asking.
+ * while the store is down or recovering, so a process that is full by itself refuses without asking.
  */
-export class FleetAdmission implements Admission, Member {
+export class FleetAdmission implements Admission, Instance {
   readonly id: string = crypto.randomUUID()
   readonly link: Link
   /** The fleet as of the last answer. */
   elsewhere = 0
-  members = 0
+  instances = 0
   leasesLost = 0
   private readonly gate: Gate
   private readonly options: Checked
@@ -47,7 +47,7 @@ export class FleetAdmission implements Admission, Member {
     this.localLimit = typeof whenStoreDown === "object" ? whenStoreDown.localLimit : undefined
     this.asking = new Line(limit + gate.queueSize)
     this.queue = new Line(gate.queueSize)
-    this.link = new Link(store, { name, member: this.id, limit, lease }, this, owner)
+    this.link = new Link(store, { name, instance: this.id, limit, lease }, this, owner)
   }
 
   get queued(): number {
@@ -107,22 +107,28 @@ export class FleetAdmission implements Admission, Member {
   }
 
   answered({ ask, held, leaving }: Standing, answer: Answer): void {
-    const { gate } = this
+    const { gate, localLimit } = this
     const { granted, recovering, token } = answer
     if (this.down) this.log(Effect.logInfo, "has reached its store again")
     if (recovering > 0 && this.recovering === 0) {
-      this.log(Effect.logWarning, `admits nothing for ${formatMillis(recovering)}: its store lost track of the permits`)
+      const course = `admits ${localLimit === undefined ? "nothing" : `${localLimit} at a time in this process`}`
+      const cause = "its store has just started or failed over, or has lost data"
+      this.log(Effect.logWarning, `${course} for up to ${formatMillis(recovering)}: ${cause}`)
     }
     this.down = false
     this.recoverUntil = recovering > 0 ? nowOn(this.clock) + recovering : -Infinity
     this.told = { held: held + granted, ask: Math.min(ask - granted, gate.queueSize), leaving }
     this.elsewhere = answer.active - held - granted
-    this.members = answer.members
+    this.instances = answer.instances
     if (ask > 0) {
       this.passedOver = granted === 0 && (this.passedOver || token > this.refusedAt)
       this.refusedAt = granted === 0 ? token : Infinity
     }
-    if (answer.limit !== gate.capacity.limit) gate.capacity.resize(answer.limit)
+    const isLocal = recovering > 0 && localLimit !== undefined
+    const limit = isLocal ? Math.min(localLimit, answer.limit) : answer.limit
+    if (limit !== gate.capacity.limit) gate.capacity.resize(limit)
+    // A store that is recovering grants nothing, but the permits that it does know of still count.
+    if (isLocal) { while (gate.capacity.held + this.elsewhere < answer.limit && this.grantNext(undefined)); }
     // A grant whose caller has left goes to the next, or back to the store with the next report.
     for (let left = granted; left > 0 && this.grantNext(token - left + 1); left--);
     for (let permit = this.asking.first; permit !== undefined; permit = this.asking.first) {
@@ -194,7 +200,7 @@ export class FleetAdmission implements Admission, Member {
 
   private outlastsRecovery(permit: Permit): boolean {
     const { recovering } = this
-    if (recovering === 0) return true
+    if (recovering === 0 || this.localLimit !== undefined) return true
     return this.hasPlaceFor(permit) && permit.since + this.options.queue!.maxWait > nowOn(permit.clock) + recovering
   }
 

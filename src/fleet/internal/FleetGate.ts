@@ -43,7 +43,7 @@ export const fleetKind: Kind<Gate> = {
   series: (gate) => [
     ...base.series(gate),
     gauge("bulkhead.fleet.active", "Permits held in the whole fleet", (gate) => fleet(gate).fleetActive),
-    gauge("bulkhead.fleet.processes", "Live processes that share the limit", (gate) => fleet(gate).admission.members),
+    gauge("bulkhead.fleet.processes", "Live processes that share the limit", (gate) => fleet(gate).admission.instances),
     gauge(
       "bulkhead.fleet.store.down",
       "1 while the store cannot be reached",

@@ -1,9 +1,9 @@
 import { type Answer, PLACE_MILLIS, type Report } from "./protocol.ts"
 
 interface Entry {
-  readonly member: string
+  readonly instance: string
   readonly sequence: number
-  readonly seenAt: number
+  seenAt: number
   readonly lease: number
   readonly limit: number
   held: number
@@ -14,7 +14,7 @@ interface Entry {
   turn: number
 }
 
-/** A member in this process cannot die unnoticed. While it is idle it needs no timer, so the process can exit. */
+/** An instance in this process cannot die unnoticed. While it is idle it needs no timer, so the process can exit. */
 const expiryOf = ({ held, lease, seenAt, waiting }: Entry): number => held + waiting === 0 ? Infinity : seenAt + lease
 
 /** One fleet limit in memory. `script.ts` has the same rules in Lua, and a test holds the two to the same answers. */
@@ -28,22 +28,23 @@ export class Ledger {
     this.token = token
   }
 
-  /** Also returns the other members that have permits to collect. */
+  /** Also returns the other instances that have permits to collect. */
   exchange(report: Report, now: number): { readonly answer: Answer | undefined; readonly woken: Set<string> } {
-    const { ask, last, leaving, member, sequence } = report
-    const before = this.entries.get(member)
+    const { ask, last, leaving, instance, sequence } = report
+    const before = this.entries.get(instance)
     if (before !== undefined && before.sequence >= sequence) return { answer: undefined, woken: new Set() }
-    const othersLapsed = this.sweep(now, member)
+    const othersLapsed = this.sweep(now, report)
 
+    // The store has lost a report whose lease still runs, or every lease ran out while nobody could reach it.
     const forgotten = (before?.sequence ?? 0) < last.sequence && now < last.expiresAt
     const deserted = this.entries.size === 0 && (before === undefined || othersLapsed)
     if (last.sequence > 0 && !leaving && (forgotten || deserted) && now >= this.recoverUntil) {
       this.recoverUntil = now + last.longestLease
     }
 
-    const place = this.entries.get(member)
+    const place = this.entries.get(instance)
     const own: Entry = {
-      member,
+      instance,
       sequence,
       seenAt: now,
       lease: report.lease,
@@ -53,8 +54,8 @@ export class Ledger {
       offered: Math.min(place?.offered ?? 0, ask),
       turn: place !== undefined && place.waiting > 0 ? place.turn : ++this.turn
     }
-    if (leaving) this.entries.delete(member)
-    else this.entries.set(member, own)
+    if (leaving) this.entries.delete(instance)
+    else this.entries.set(instance, own)
 
     const live = [...this.entries.values()]
     const sum = (count: (entry: Entry) => number) => live.reduce((total, entry) => total + count(entry), 0)
@@ -62,7 +63,7 @@ export class Ledger {
     const recovering = Math.max(0, this.recoverUntil - now)
     const room = recovering > 0 ? 0 : limit - sum((entry) => entry.held)
     const woken = this.deal(live, room - sum((entry) => entry.offered))
-    woken.delete(member)
+    woken.delete(instance)
 
     // An offer can be older than a lowered limit, or than a holder that has registered again.
     const granted = Math.max(0, Math.min(own.offered, room))
@@ -78,32 +79,35 @@ export class Ledger {
       granted,
       limit,
       active: sum((entry) => entry.held + entry.offered),
-      members: live.length,
+      instances: live.length,
       recovering
     }
     return { answer, woken }
   }
 
-  /** Drops expired leases and places. Returns whether a member other than `member` lost its lease. */
-  private sweep(now: number, member: string): boolean {
+  /** Drops expired leases and places. Returns whether an instance other than the reporting one lost its lease. */
+  private sweep(now: number, { instance, last, lease, sinceLast }: Report): boolean {
+    // Time that passed on the store's clock and not on the reporter's is a jump, which must not end a lease.
+    const jump = last.sequence > 0 ? Math.max(0, now - (last.expiresAt - lease + sinceLast)) : 0
     let othersLapsed = false
     for (const entry of this.entries.values()) {
       if (now >= entry.seenAt + PLACE_MILLIS) entry.waiting = entry.offered = 0
+      if (now >= expiryOf(entry) && entry.instance !== instance) entry.seenAt = Math.min(now, entry.seenAt + jump)
       if (now < expiryOf(entry)) continue
-      this.entries.delete(entry.member)
-      othersLapsed ||= entry.member !== member
+      this.entries.delete(entry.instance)
+      othersLapsed ||= entry.instance !== instance
     }
     return othersLapsed
   }
 
-  /** One permit to each waiting member in turn, so that a long queue in one process earns it nothing. */
+  /** One permit to each waiting instance in turn, so that a long queue in one process earns it nothing. */
   private deal(live: ReadonlyArray<Entry>, free: number): Set<string> {
     const served = new Set<string>()
     const line = live.filter((entry) => entry.offered < entry.waiting).sort((a, b) => a.turn - b.turn)
     for (let index = 0; index < Math.min(free, line.length); index++) {
       const entry = line[index]
       entry.turn = ++this.turn
-      served.add(entry.member)
+      served.add(entry.instance)
       if (++entry.offered < entry.waiting) line.push(entry)
     }
     return served

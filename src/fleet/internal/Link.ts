@@ -18,14 +18,14 @@ const TIME_LIMIT = 1000
 /** The time limit runs in steps, so that a blocked event loop uses up one step and the store is not blamed for it. */
 const STEPS = 4
 
-/** How often to report while calls wait or the store is down. It keeps a place in line, and finds expired leases. */
+/** How often to report while calls wait or the store is not up. It keeps a place in line, and finds expired leases. */
 const POLL = PLACE_MILLIS / 4
 
 export type Standing = Pick<Report, "held" | "ask" | "patience" | "leaving">
 
-/** The side of a link that has the permits. */
-export interface Member {
-  /** Whether the store's picture of it is out of date. */
+/** The bulkhead that a link reports for. */
+export interface Instance {
+  /** Whether it has changed since its last report. */
   hasNews(): boolean
   standing(): Standing
   answered(standing: Standing, answer: Answer): void
@@ -34,11 +34,11 @@ export interface Member {
   lapsed(detail: string): void
 }
 
-export interface Identity extends Pick<Report, "name" | "member" | "limit" | "lease"> {}
+export interface Identity extends Pick<Report, "name" | "instance" | "limit" | "lease"> {}
 
 type Task = () => void
 
-/** Talks to the store for one member. One report is in flight at a time, and speaks for every call since the last. */
+/** Talks to the store for one instance. One report is in flight at a time, and speaks for every call since the last. */
 export class Link {
   /** Reports made so far. */
   sequence = 0
@@ -48,12 +48,15 @@ export class Link {
   readonly quiet: Latch.Latch = Latch.makeUnsafe(true)
   private readonly store: Store
   private readonly identity: Identity
-  private readonly member: Member
+  private readonly instance: Instance
   private readonly owner: AnyFiber
   private readonly clock: Clock.Clock
   private readonly fork: (effect: Effect.Effect<unknown, unknown>) => AnyFiber
   private readonly timers = new Timers<Task>((task) => task())
   private last: Receipt = { sequence: 0, expiresAt: 0, token: 0, longestLease: 0 }
+  /** When the report that `last` answers was sent. */
+  private lastSentAt = 0
+  private lastTriedAt = 0
   /** Counted from when the report was sent, on this process's monotonic clock: the store starts the lease later. */
   private trustedUntil = Infinity
   private busy = false
@@ -63,10 +66,10 @@ export class Link {
   private lapse: Timer<Task> | undefined = undefined
 
   /** `owner` is the fiber that makes the bulkhead. The link keeps its clock and services. */
-  constructor(store: Store, identity: Identity, member: Member, owner: AnyFiber) {
+  constructor(store: Store, identity: Identity, instance: Instance, owner: AnyFiber) {
     this.store = store
     this.identity = identity
-    this.member = member
+    this.instance = instance
     this.owner = owner
     this.clock = clockOf(owner)
     this.fork = Effect.runForkWith(owner.context)
@@ -78,7 +81,7 @@ export class Link {
 
   /** Reports if there is news. A store that is down is left to the next poll. */
   nudge(): void {
-    if (!this.busy && this.trouble === undefined && this.member.hasNews()) this.report()
+    if (!this.busy && this.trouble === undefined && this.instance.hasNews()) this.report()
   }
 
   /** Reports, news or not. */
@@ -106,8 +109,14 @@ export class Link {
     this.due = false
     this.nextReport?.cancel()
     const sentAt = this.now
-    const standing = this.member.standing()
-    const report = { ...this.identity, ...standing, sequence: ++this.sequence, last: this.last }
+    // A process that slept through its lease joins as a new one. The store would take its absence for an outage.
+    if (sentAt - this.lastTriedAt > this.identity.lease && this.last.expiresAt !== Infinity) {
+      this.last = { ...this.last, sequence: 0 }
+    }
+    this.lastTriedAt = sentAt
+    const standing = this.instance.standing()
+    const sinceLast = Math.ceil(sentAt - this.lastSentAt)
+    const report = { ...this.identity, ...standing, sequence: ++this.sequence, last: this.last, sinceLast }
     const exchange = this.fork(Effect.suspend(() => this.store.exchange(report)))
     const timeLimit = Math.min(TIME_LIMIT, this.identity.lease / 2)
     let timer: Timer<Task> | undefined
@@ -130,6 +139,7 @@ export class Link {
   private receive(standing: Standing, answer: Answer, sentAt: number): void {
     const { lease, limit } = this.identity
     this.last = answer
+    this.lastSentAt = sentAt
     // The process was paused, and what the answer grants may belong to another by now.
     if (this.now >= sentAt + lease * TRUSTED) return this.fail("the answer came too late to trust")
     this.checkLease()
@@ -137,10 +147,10 @@ export class Link {
     this.trustedUntil = sentAt + lease * TRUSTED
     this.lapse?.cancel()
     if (standing.held + answer.granted > 0 && !this.stopped) {
-      this.lapse = this.at(this.trustedUntil, () => this.member.lapsed(this.lapseDetail))
+      this.lapse = this.at(this.trustedUntil, () => this.instance.lapsed(this.lapseDetail))
     }
-    this.member.answered(standing, answer)
-    const waits = standing.ask > answer.granted && standing.patience > 0
+    this.instance.answered(standing, answer)
+    const waits = (standing.ask > answer.granted && standing.patience > 0) || answer.recovering > 0
     const rests = standing.leaving ||
       (answer.expiresAt === Infinity && answer.limit === limit && answer.recovering === 0)
     this.rest(rests ? Infinity : sentAt + Math.min(lease / RENEWALS, waits ? POLL : Infinity))
@@ -150,22 +160,23 @@ export class Link {
     this.trouble = detail
     this.due = false
     this.checkLease()
-    this.member.failed(detail)
+    this.instance.failed(detail)
     this.rest(this.now + Math.min(this.identity.lease / RENEWALS, POLL))
   }
 
   /** After a pause, an answer can be read before the timer fires. */
   private checkLease(): void {
-    if (this.now >= this.trustedUntil) this.member.lapsed(this.lapseDetail)
+    if (this.now >= this.trustedUntil) this.instance.lapsed(this.lapseDetail)
   }
 
   private get lapseDetail(): string {
     return this.trouble ?? "the process was paused, or its store was slow"
   }
 
+  /** Ends this exchange, and has the next begin at once if there is news, or else at `until`. */
   private rest(until: number): void {
     this.busy = false
-    if (this.trouble === undefined && (this.due || this.member.hasNews())) return this.report()
+    if (this.trouble === undefined && (this.due || this.instance.hasNews())) return this.report()
     if (!this.stopped) this.nextReport = this.at(until, () => this.report())
     this.quiet.openUnsafe()
   }

@@ -6,7 +6,7 @@ import type { Store } from "./protocol.ts"
 export const memoryStore = (clock: Clock.Clock): Store => {
   const ledgers = new Map<string, Ledger>()
   const listeners = new Map<string, () => void>()
-  /** A ledger goes with its last member, and tokens have to rise past it even if the clock stands still. */
+  /** A ledger goes with its last instance, and tokens have to rise past it even if the clock stands still. */
   let highestToken = 0
   return {
     exchange: (report) =>
@@ -16,13 +16,13 @@ export const memoryStore = (clock: Clock.Clock): Store => {
         highestToken = Math.max(highestToken, ledger.token)
         if (ledger.entries.size === 0) ledgers.delete(report.name)
         else ledgers.set(report.name, ledger)
-        for (const member of woken) listeners.get(member)?.()
+        for (const instance of woken) listeners.get(instance)?.()
         return answer === undefined ? Effect.fail("the report was overtaken") : Effect.succeed(answer)
       }),
-    listen: (_name, member, wake) =>
+    listen: (_name, instance, wake) =>
       Effect.callback(() => {
-        listeners.set(member, wake)
-        return Effect.sync(() => listeners.delete(member))
+        listeners.set(instance, wake)
+        return Effect.sync(() => listeners.delete(instance))
       })
   }
 }

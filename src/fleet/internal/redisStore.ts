@@ -4,13 +4,17 @@ import * as Queue from "effect/Queue"
 import type { Report, Store } from "./protocol.ts"
 import { lua } from "./script.ts"
 
-/** Escaped, so that no name can end the hash tag or reach another name's channels. */
+/** Escaped, so that no name can end the hash tag or reach another name's keys and channels. */
 const keyOf = (name: string): string => `effect-bulkhead:v1:fleet:{${encodeURIComponent(name)}}`
 
 const script = Redis.script(
-  ({ ask, held, last, lease, leaving, limit, member, name, patience, sequence }: Report) => [
+  (
+    { ask, held, instance, last, lease, leaving, limit, name, patience, sequence, sinceLast }: Report,
+    recoverAfterStart: boolean
+  ) => [
     keyOf(name),
-    member,
+    `${keyOf(name)}:server`,
+    instance,
     sequence,
     limit,
     lease,
@@ -21,20 +25,22 @@ const script = Redis.script(
     last.sequence,
     last.expiresAt,
     last.token,
-    last.longestLease
+    last.longestLease,
+    sinceLast,
+    recoverAfterStart
   ],
-  { lua, numberOfKeys: 1 }
+  { lua, numberOfKeys: 2 }
 ).withReturnType<ReadonlyArray<number>>()
 
 const describe = ({ cause }: Redis.RedisError): string => cause instanceof Error && cause.message || String(cause)
 
-export const redisStore = (redis: Redis.Redis["Service"]): Store => {
+export const redisStore = (redis: Redis.Redis["Service"], recoverAfterStart: boolean): Store => {
   const run = redis.eval(script)
   return {
     exchange: (report) =>
-      Effect.mapBoth(run(report), {
+      Effect.mapBoth(run(report, recoverAfterStart), {
         onFailure: describe,
-        onSuccess: ([expiresAt, token, longestLease, granted, limit, active, members, recovering]) => ({
+        onSuccess: ([expiresAt, token, longestLease, granted, limit, active, instances, recovering]) => ({
           sequence: report.sequence,
           expiresAt,
           token,
@@ -42,12 +48,12 @@ export const redisStore = (redis: Redis.Redis["Service"]): Store => {
           granted,
           limit,
           active,
-          members,
+          instances,
           recovering
         })
       }),
-    listen: (name, member, wake) =>
-      redis.subscribe(`${keyOf(name)}:${member}`).pipe(
+    listen: (name, instance, wake) =>
+      redis.subscribe(`${keyOf(name)}:${instance}`).pipe(
         Effect.flatMap((messages) => Effect.forever(Effect.map(Queue.takeAll(messages), wake))),
         Effect.scoped,
         // Waiters poll meanwhile, and a store that is down shows in the exchanges.

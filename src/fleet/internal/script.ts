@@ -1,23 +1,25 @@
 import { PLACE_MILLIS } from "./protocol.ts"
+import { checkServer } from "./recovery.ts"
 
 /** How long the key outlives the longest lease in it. */
 const LINGER_MILLIS = 60_000
 
 /**
- * `Ledger.exchange` in Lua. The hash that it keeps is a stored format, described in docs/fleet.md: processes of
- * different releases share it, so a change needs a new version in the key.
+ * `Ledger.exchange` in Lua. Its keys are a stored format, described in docs/fleet.md. Processes of different releases
+ * share them, and older ones fail on a field that they do not know, so a change to the first needs a new version.
  */
 export const lua: string = `
-local key, member = KEYS[1], ARGV[1]
+local key, serverKey, instance = KEYS[1], KEYS[2], ARGV[1]
 local sequence, ownLimit, lease, held, ask, patience, leaving, lastSequence, lastExpiry, lastToken, lastLongest =
   tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7]),
   ARGV[8] == "true", tonumber(ARGV[9]), tonumber(ARGV[10]), tonumber(ARGV[11]), tonumber(ARGV[12])
+local sinceLast, recoverAfterStart = tonumber(ARGV[13]), ARGV[14] == "true"
 local time = redis.call("TIME")
 local micros = time[1] * 1000000 + time[2]
 local now = math.floor(micros / 1000)
 
 local state = { token = 0, turn = 0, recoverUntil = 0 }
-local live, lapsed, before, place = {}, {}, nil, nil
+local others, before = {}, nil
 local stored = redis.call("HGETALL", key)
 for i = 1, #stored, 2 do
   local field, value = stored[i], stored[i + 1]
@@ -26,26 +28,36 @@ for i = 1, #stored, 2 do
   else
     local a, b, c, d, e, f, g, h = string.match(value, "^(%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)$")
     local entry = {
-      member = field, sequence = tonumber(a), seenAt = tonumber(b), lease = tonumber(c), limit = tonumber(d),
+      instance = field, sequence = tonumber(a), seenAt = tonumber(b), lease = tonumber(c), limit = tonumber(d),
       held = tonumber(e), waiting = tonumber(f), offered = tonumber(g), turn = tonumber(h)
     }
     if now >= entry.seenAt + ${PLACE_MILLIS} then entry.waiting, entry.offered = 0, 0 end
-    local expired = now >= entry.seenAt + entry.lease
-    if field == member then
-      before = entry
-      if not expired then place = entry end
-    else
-      table.insert(expired and lapsed or live, entry)
-    end
+    if field == instance then before = entry else table.insert(others, entry) end
   end
 end
 if before and before.sequence >= sequence then return redis.error_reply("ERR the report was overtaken") end
-for _, entry in ipairs(lapsed) do redis.call("HDEL", key, entry.member) end
+${checkServer}
+local jump = lastSequence > 0 and now - (lastExpiry - lease + sinceLast) or 0
+local place = before and now < before.seenAt + before.lease and before
+local live, othersLapsed, awaitedUntil = {}, false, 0
+for _, entry in ipairs(others) do
+  if now >= entry.seenAt + entry.lease then entry.seenAt, entry.changed = math.min(now, entry.seenAt + jump), true end
+  if now >= entry.seenAt + entry.lease then
+    redis.call("HDEL", key, entry.instance)
+    othersLapsed = true
+  else
+    table.insert(live, entry)
+    if server.moved and entry.seenAt < server.since then
+      awaitedUntil = math.max(awaitedUntil, entry.seenAt + entry.lease)
+    end
+  end
+end
 
 local forgotten = (before and before.sequence or 0) < lastSequence and now < lastExpiry
-local deserted = #live == 0 and not place and (not before or #lapsed > 0)
-if lastSequence > 0 and not leaving and (forgotten or deserted) and now >= state.recoverUntil then
-  state.recoverUntil = now + lastLongest
+local deserted = #live == 0 and not place and (not before or othersLapsed)
+if lastSequence > 0 and not leaving and (forgotten or deserted) then
+  -- A recovery that a newcomer began may be too short for the leases that this instance knows of.
+  recoverUntil((now >= state.recoverUntil and now or server.since) + lastLongest)
 end
 
 local function nextTurn()
@@ -53,10 +65,10 @@ local function nextTurn()
   return state.turn
 end
 local own = {
-  member = member, sequence = sequence, seenAt = now, lease = lease, limit = ownLimit, held = held, waiting = ask,
+  instance = instance, sequence = sequence, seenAt = now, lease = lease, limit = ownLimit, held = held, waiting = ask,
   offered = math.min(place and place.offered or 0, ask), turn = place and place.waiting > 0 and place.turn or nextTurn()
 }
-if leaving then redis.call("HDEL", key, member) else table.insert(live, own) end
+if leaving then redis.call("HDEL", key, instance) else table.insert(live, own) end
 
 local limit, longest, allHeld, allOffered, line = live[1] and live[1].limit or ownLimit, lease, 0, 0, {}
 for _, entry in ipairs(live) do
@@ -64,7 +76,7 @@ for _, entry in ipairs(live) do
   allHeld, allOffered = allHeld + entry.held, allOffered + entry.offered
   if entry.offered < entry.waiting then table.insert(line, entry) end
 end
-local recovering = math.max(0, state.recoverUntil - now)
+local recovering = math.max(0, state.recoverUntil - now, awaitedUntil - now)
 local room = recovering > 0 and 0 or limit - allHeld
 
 table.sort(line, function(a, b) return a.turn < b.turn end)
@@ -86,17 +98,19 @@ local writes = {
   "recoverUntil", string.format("%d", state.recoverUntil)
 }
 for _, e in ipairs(live) do
-  if e == own or e.served then
-    table.insert(writes, e.member)
+  if e == own or e.served or e.changed then
+    table.insert(writes, e.instance)
     table.insert(writes, string.format(
       "%d %d %d %d %d %d %d %d", e.sequence, e.seenAt, e.lease, e.limit, e.held, e.waiting, e.offered, e.turn
     ))
   end
 end
 redis.call("HSET", key, unpack(writes))
-redis.call("PEXPIRE", key, math.max(longest, recovering) + ${LINGER_MILLIS})
+local keepFor = math.max(longest, recovering) + ${LINGER_MILLIS}
+redis.call("PEXPIRE", key, keepFor)
+redis.call("PEXPIRE", serverKey, string.format("%d", math.max(keepFor, server.keepFor)))
 for _, entry in ipairs(live) do
-  if entry.served and entry ~= own then redis.call("PUBLISH", key .. ":" .. entry.member, "") end
+  if entry.served and entry ~= own then redis.call("PUBLISH", key .. ":" .. entry.instance, "") end
 end
 return { now + lease, state.token, longest, granted, limit, active, #live, recovering }
 `

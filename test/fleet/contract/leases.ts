@@ -44,7 +44,7 @@ export const leases = (test: Test): void => {
   )
 
   test(
-    "a member that cannot renew stops its work before another gets in",
+    "an instance that cannot renew stops its work before another gets in",
     Effect.fnUntraced(function*({ store }) {
       const [a, b] = [yield* join(store, { limit: 3, lease }), yield* join(store, { limit: 3, queue })]
       const api = yield* FakeDependency.make()
@@ -163,7 +163,7 @@ export const leases = (test: Test): void => {
   )
 
   test(
-    "a lone member whose lease ran out goes straight on",
+    "a lone instance whose lease ran out goes straight on",
     Effect.fnUntraced(function*({ store }) {
       const a = yield* join(store, { lease })
       const call = yield* start(a(Effect.never))

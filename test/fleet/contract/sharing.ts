@@ -7,7 +7,7 @@ import { becomes, join, queue, statBecomes, type Test, until } from "../support.
 
 export const sharing = (test: Test): void => {
   test(
-    "members share one limit, and a refusal counts the whole fleet",
+    "instances share one limit, and a refusal counts the whole fleet",
     Effect.fnUntraced(function*({ store }) {
       const [a, b] = [yield* join(store, { limit: 3 }), yield* join(store, { limit: 3 })]
       const api = yield* FakeDependency.make()
@@ -70,10 +70,11 @@ export const sharing = (test: Test): void => {
   )
 
   test(
-    "a release wakes the member whose turn it is",
+    "a release wakes the instance whose turn it is",
     Effect.fnUntraced(function*({ store }) {
       let wakes = 0
-      const listen: typeof store.listen = (name, member, wake) => store.listen(name, member, () => (wakes++, wake()))
+      const listen: typeof store.listen = (name, instance, wake) =>
+        store.listen(name, instance, () => (wakes++, wake()))
       const [a, b] = [yield* join(store), yield* join({ ...store, listen }, { queue })]
       // A subscription takes a moment to begin, and until then a waiter polls.
       while (wakes === 0) {
@@ -91,7 +92,7 @@ export const sharing = (test: Test): void => {
   )
 
   test(
-    "a long queue in one member does not starve another",
+    "a long queue in one instance does not starve another",
     Effect.fnUntraced(function*({ store }) {
       const [busy, quiet] = [yield* join(store, { queue }), yield* join(store, { queue })]
       const api = yield* FakeDependency.make()
@@ -110,7 +111,7 @@ export const sharing = (test: Test): void => {
   )
 
   test(
-    "nor does it starve a member that has no queue",
+    "nor does it starve an instance that has no queue",
     Effect.fnUntraced(function*({ store }) {
       const [busy, quiet] = [yield* join(store, { queue }), yield* join(store)]
       const api = yield* FakeDependency.make()
@@ -128,7 +129,7 @@ export const sharing = (test: Test): void => {
   )
 
   test(
-    "the lowest live limit holds, until its member leaves",
+    "the lowest live limit holds, until its instance leaves",
     Effect.fnUntraced(function*({ store }) {
       const api = yield* FakeDependency.make()
       const old = yield* join(store, { limit: 5, queue })
