@@ -37,7 +37,8 @@ const needsRedis = (file: string) => read(file).includes("REDIS_URL")
 const run = async (file: string, env = {}) => {
   const options = { env: { ...process.env, ...env }, timeout: 170_000 }
   const { stderr } = await promisify(execFile)(process.execPath, ["--import", "tsx", file], options)
-  assert.strictEqual(stderr, "")
+  // On a slow machine a simulation reports its progress there.
+  assert.strictEqual(stderr.replace(/^Simulated .* requests\n/gm, ""), "")
 }
 
 it.each(programs.filter((file) => !needsRedis(file)))("%s runs", (file) => run(file))
