@@ -17,11 +17,11 @@ import * as Bulkhead from "../Bulkhead.ts"
 import type { Wrap } from "../internal/kernel/policy.ts"
 import { check } from "../internal/options/check.ts"
 import * as Timeout from "../Timeout.ts"
-import { makeCrew } from "./internal/pool/Crew.ts"
 import { poolOptions, settingsOf } from "./internal/pool/options.ts"
+import { makePool } from "./internal/pool/Pool.ts"
 import { illegal, tasksOf } from "./internal/pool/tasks.ts"
 import * as errors from "./internal/pool/WorkerPoolError.ts"
-import * as worker from "./internal/worker/serve.ts"
+import * as server from "./internal/worker/serve.ts"
 
 /** A worker could not start, or died under a task. `reason._tag` is `StartFailed`, `Crashed` or `OutOfMemory`. */
 export type WorkerPoolError = errors.WorkerPoolError
@@ -47,8 +47,13 @@ export interface Options<Name extends string = string, Partition extends string 
   readonly size: number | Size
   /** A thread that runs out of memory can abort the whole process. Default: `"process"`. */
   readonly isolation?: "process" | "thread" | undefined
-  /** Each worker's JavaScript heap, from 32. Buffers are not counted. Default: 512. */
+  /** Each worker's JavaScript heap, from 32. Default: 512. */
   readonly heapLimitMb?: number | undefined
+  /**
+   * Each worker process's resident memory, Buffers included, from 128. A thread's heap and Buffers are held to it only
+   * between tasks. Default: twice `heapLimitMb`, plus 160.
+   */
+  readonly memoryLimitMb?: number | undefined
   /** For one task, from when a worker receives it. Default: none. */
   readonly timeout?: Duration.Input | undefined
   /** How long an interrupted task, or a worker that is told to close, has before it is killed. Default: 1 second. */
@@ -67,6 +72,8 @@ export interface Stats extends Bulkhead.Stats {
   readonly workers: number
   /** Workers that became ready, since the pool was made. */
   readonly started: number
+  /** Workers that were replaced between tasks because they were near a memory limit. */
+  readonly recycled: number
   /** Workers that failed, or were killed for ignoring an interruption. */
   readonly lost: Readonly<Record<errors.Reason["_tag"] | "Killed", number>>
 }
@@ -103,8 +110,7 @@ const open = Effect.fnUntraced(function*(group: RpcGroup.RpcGroup<Rpc.Any>, inpu
   const timeout: Wrap = options.timeout === undefined ? identity : yield* Timeout.make(options.timeout, { name })
   const limit = settings.max
   const bulkhead = yield* Bulkhead.make({ name, description, limit, queue, drain, stuckAfter, partitions, perKey })
-  const crew = yield* Scope.provide(makeCrew(settings), workers)
-  const { roster } = crew
+  const pool = yield* Scope.provide(makePool(settings), workers)
 
   return {
     run: (tag: string, payload: unknown, call?: Bulkhead.CallOptions) => {
@@ -117,17 +123,18 @@ const open = Effect.fnUntraced(function*(group: RpcGroup.RpcGroup<Rpc.Any>, inpu
       }
       const reply = Effect.flatMap(
         task.request(payload),
-        (request) => crew.lend((member) => timeout(member.call(request)) as ReturnType<typeof member.call>)
+        (request) => pool.withWorker((worker) => timeout(worker.call(request)) as ReturnType<typeof worker.call>)
       )
       return (call === undefined ? bulkhead : bulkhead.with(call))(Effect.flatMap(reply, task.result))
     },
     stats: Effect.map(bulkhead.stats, (stats): Stats => ({
       ...stats,
-      workers: roster.live.size,
-      started: roster.started,
-      lost: { ...roster.lost }
+      workers: pool.stats.live.size,
+      started: pool.stats.started,
+      recycled: pool.stats.recycled,
+      lost: { ...pool.stats.lost }
     })),
-    drain: Effect.andThen(bulkhead.drain, roster.close())
+    drain: Effect.andThen(bulkhead.drain, pool.stats.close())
   }
 })
 
@@ -170,4 +177,4 @@ export const make = <
 export const serve: <Tasks extends Rpc.Any, E>(
   tasks: RpcGroup.RpcGroup<Tasks>,
   handlers: Layer.Layer<NoInfer<Rpc.ToHandler<Tasks> | Rpc.Middleware<Tasks> | Rpc.ServicesServer<Tasks>>, E>
-) => void = worker.serve
+) => void = server.serve

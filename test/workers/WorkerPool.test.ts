@@ -5,6 +5,8 @@ import { WorkerPool } from "effect-bulkhead/workers"
 import { Rpc, RpcGroup } from "effect/rpc"
 import { TestClock } from "effect/testing"
 import { readFileSync, rmSync, writeFileSync } from "node:fs"
+import { createServer } from "node:http"
+import type { AddressInfo } from "node:net"
 import { threadId } from "node:worker_threads"
 import { defectOf, observed, resultOf, start, stateOf } from "../support.ts"
 import { Declined, Tasks } from "./fixtures/tasks.ts"
@@ -101,7 +103,7 @@ describe.each(["process", "thread"] as const)("a pool with %s isolation", (isola
   it.effect("fails only the task that exhausts its heap or exits", () =>
     Effect.gen(function*() {
       const dir = yield* tempDir
-      const pool = yield* make({ isolation, size: 2, heapLimitMb: 48 })
+      const pool = yield* make({ isolation, size: 2, heapLimitMb: 48, memoryLimitMb: 512 })
       const bystander = yield* start(pool.run("Wait", { started: `${dir}/wait`, until: `${dir}/go` }))
       // Only a process contains one allocation that is larger than the limit.
       const arrayLength = isolation === "process" ? 10_000_000 : 10
@@ -154,22 +156,46 @@ describe.each(["process", "thread"] as const)("a pool with %s isolation", (isola
 })
 
 describe("an interrupted task", () => {
-  it.effect("keeps its worker if it ends, and its permit until its promise has", () =>
+  it.effect.each(["WaitInPromise", "WaitInPlainPromise"] as const)(
+    "keeps its worker if it ends, and its permit until its promise has: %s",
+    (task) =>
+      Effect.gen(function*() {
+        const dir = yield* tempDir
+        const pool = yield* make({ queue: { size: 1, maxWait: "Infinity" } })
+        const polite = yield* start(pool.run("Wait", { started: `${dir}/a` }))
+        const pid = yield* pidIn(`${dir}/a`)
+        yield* Fiber.interrupt(polite)
+
+        const stubborn = yield* start(pool.run(task, { started: `${dir}/b`, until: `${dir}/go` }))
+        yield* pidIn(`${dir}/b`)
+        yield* Fiber.interrupt(stubborn)
+        const next = yield* start(pool.run("Where", undefined))
+        yield* pidIn(`${dir}/b.aborted`)
+        assert.include(yield* pool.stats, { active: 1, abandoned: 1, queued: 1 })
+        writeFileSync(`${dir}/go`, "")
+        assert.strictEqual((yield* Fiber.join(next)).pid, pid)
+      })
+  )
+
+  it.effect("loses its worker if a plain promise outlasts killAfter, but not for a fetch that aborts", () =>
     Effect.gen(function*() {
       const dir = yield* tempDir
       const pool = yield* make({ queue: { size: 1, maxWait: "Infinity" } })
-      const polite = yield* start(pool.run("Wait", { started: `${dir}/a` }))
-      const pid = yield* pidIn(`${dir}/a`)
-      yield* Fiber.interrupt(polite)
+      const { pid } = yield* pool.run("Where", undefined)
 
-      const stubborn = yield* start(pool.run("WaitInPromise", { started: `${dir}/b`, until: `${dir}/go` }))
-      yield* pidIn(`${dir}/b`)
-      yield* Fiber.interrupt(stubborn)
-      const next = yield* start(pool.run("Where", undefined))
-      yield* pidIn(`${dir}/b.aborted`)
-      assert.include(yield* pool.stats, { active: 1, abandoned: 1, queued: 1 })
-      writeFileSync(`${dir}/go`, "")
-      assert.strictEqual((yield* Fiber.join(next)).pid, pid)
+      let requests = 0
+      const silent = createServer(() => requests++).listen(0, "127.0.0.1")
+      yield* Effect.addFinalizer(() => Effect.sync(() => silent.close().closeAllConnections()))
+      yield* eventually(() => silent.listening)
+      const fetching = yield* start(pool.run("Fetch", `http://127.0.0.1:${(silent.address() as AddressInfo).port}`))
+      yield* Effect.andThen(eventually(() => requests === 1), Fiber.interrupt(fetching))
+      assert.strictEqual((yield* pool.run("Where", undefined)).pid, pid)
+
+      const endless = yield* start(pool.run("WaitInPlainPromise", { started: `${dir}/a` }))
+      yield* Effect.andThen(pidIn(`${dir}/a`), Fiber.interrupt(endless))
+      yield* Effect.andThen(pidIn(`${dir}/a.aborted`), TestClock.adjust("1 second"))
+      assert.notStrictEqual((yield* pool.run("Where", undefined)).pid, pid)
+      assert.isFalse(isAlive(pid))
     }))
 
   it.effect("leaks no permit or worker, at whichever scheduler step it is interrupted", () =>
@@ -250,6 +276,98 @@ describe("a worker process", () => {
     }))
 })
 
+describe("memory", () => {
+  const leaks = [
+    { isolation: "process", where: "heap", tasks: 24, heapLimitMb: 96 },
+    { isolation: "thread", where: "heap", tasks: 24, heapLimitMb: 96 },
+    { isolation: "process", where: "buffers", tasks: 30, memoryLimitMb: 200 },
+    { isolation: "thread", where: "buffers", tasks: 30, memoryLimitMb: 200 }
+  ] as const
+
+  it.effect.each(leaks)(
+    "that tasks keep in the $where of a $isolation fails none",
+    ({ tasks, where, ...options }) =>
+      observed(({ logs }) =>
+        Effect.gen(function*() {
+          const released = `${yield* tempDir}/released`
+          const pool = yield* make({ ...options, killAfter: "30 seconds", env: { RELEASED: released } })
+          // With no queue: a worker that is being replaced must not make the pool look full.
+          yield* Effect.replicateEffect(pool.run("Keep", { megabytes: 4, where }), tasks)
+          yield* pool.run("Where", undefined)
+          const { lost, recycled, started, workers } = yield* pool.stats
+          assert.deepStrictEqual(lost, { Killed: 0, Crashed: 0, OutOfMemory: 0, StartFailed: 0 })
+          assert.include([1, 2, 3], recycled)
+          assert.deepStrictEqual([workers, started], [1, recycled + 1])
+          assert.strictEqual(readFileSync(released, "utf8"), "x".repeat(recycled))
+          assert.match(logs.join("\n"), /^Warn .* is replacing a worker .*$/)
+        })
+      )
+  )
+
+  it.effect.each(["process", "thread"] as const)(
+    "that is garbage, or that the Layer loaded, keeps a %s",
+    (isolation) =>
+      Effect.gen(function*() {
+        const pool = yield* make({ isolation, heapLimitMb: 128, env: { LOAD_MB: "60" } })
+        for (const where of ["heap", "buffers"] as const) {
+          yield* Effect.replicateEffect(pool.run("Discard", { megabytes: 30, where }), 5)
+        }
+        assert.include(yield* pool.stats, { started: 1, recycled: 0 })
+      })
+  )
+
+  it.effect("that leaks slowly fails no task that needs most of the heap", () =>
+    Effect.gen(function*() {
+      const pool = yield* make({ heapLimitMb: 128 })
+      for (let task = 0; task < 10; task++) {
+        yield* pool.run("Keep", { megabytes: 4, where: "heap" })
+        yield* pool.run("Discard", { megabytes: 80, where: "heap" })
+      }
+      assert.isAbove((yield* pool.stats).recycled, 0)
+    }))
+
+  it.effect("in Buffers is bounded by default, also while the task blocks its event loop", () =>
+    Effect.gen(function*() {
+      const pool = yield* make({ heapLimitMb: 64 })
+      const error = yield* Effect.flip(pool.run("KeepAndSpin", { megabytes: 300, where: "buffers" }))
+      assert.deepStrictEqual(yield* reasonOf(Effect.fail(error)), {
+        _tag: "OutOfMemory",
+        heapLimitMb: 64,
+        memoryLimitMb: 288
+      })
+      assert.include(error.message, "it ran out of memory at its memoryLimitMb of 288")
+      assert.strictEqual(yield* pool.run("Double", 1n), 2n)
+    }))
+
+  it.effect("that a worker needs to start is bounded too", () =>
+    Effect.gen(function*() {
+      const error = yield* Effect.flip(make({ memoryLimitMb: 128, env: { LOAD_MB: "100", HANG: "" } }))
+      assert.include(error.message, "could not start a worker: it ran out of memory at its memoryLimitMb of 128")
+    }))
+
+  it("limits are not lifted by the parent's flags, which still hold for its own threads", async () => {
+    const percentage = process.allowedNodeEnvironmentFlags.has("--max-old-space-size-percentage")
+      ? `--max-old-space-size-percentage=75 "--max_old_space_size_percentage" 75`
+      : ""
+    const NODE_OPTIONS = `${percentage} --title="a  \\"title\\"" --max-semi-space-size=16`
+    const { stdout } = await execute(process.execPath, ["--max-old-space-size=6000", fixture("parent"), "flags"], {
+      env: { ...process.env, NODE_OPTIONS }
+    })
+    const { inProcess, inThread, ownThreadMb, parentMb } = JSON.parse(stdout)
+    // V8 reports the limit with the young generation, three semi-spaces, on top.
+    assert.deepStrictEqual(inProcess, { heapMb: 64 + 3 * 8, title: `a  "title"` })
+    assert.strictEqual(inThread.heapMb, 64 + 3 * 16)
+    assert.isAtLeast(ownThreadMb, parentMb)
+  })
+
+  it.effect("limits are not lifted by the pool's own execArgv or env", () =>
+    Effect.gen(function*() {
+      const execArgv = ["--max-heap-size=4000", "--max_old_space_size=4000"]
+      const pool = yield* make({ heapLimitMb: 64, execArgv, env: { NODE_OPTIONS: "--max-semi-space-size=256" } })
+      assert.strictEqual((yield* pool.run("Flags", undefined)).heapMb, 64 + 3 * 8)
+    }))
+})
+
 describe("make", () => {
   it.effect("fails for an entry that hangs or never serves, and leaves nothing behind", () =>
     observed(() =>
@@ -272,6 +390,7 @@ describe("make", () => {
         [{ entry: `${fixture("entry")}/under-a-file` }, "entry: expected the file URL"],
         [{ isolation: "fiber" }, `isolation: expected "process" or "thread"`],
         [{ heapLimitMb: 1 }, "heapLimitMb: expected a whole number from 32"],
+        [{ memoryLimitMb: 64 }, "memoryLimitMb: expected a whole number from 128"],
         [{ killAfter: "Infinity" }, "killAfter: expected a duration that is finite"],
         [{ limit: 2 }, "limit:"]
       ]

@@ -2,10 +2,12 @@ import { type ChildProcess, spawn } from "node:child_process"
 import type { Socket } from "node:net"
 import { Worker } from "node:worker_threads"
 import { bootstrap, LEADS_GROUP, LIFELINE_FD } from "./bootstrap.ts"
+import { processFlags, startWithOwnHeap, threadLimits, withoutHeapFlags } from "./heapFlags.ts"
 import type { Settings } from "./options.ts"
 
-export interface Death {
-  readonly outOfMemory: boolean
+/** How a worker's process or thread ended. */
+export interface HostExit {
+  readonly limitReached?: "heapLimitMb" | "memoryLimitMb" | undefined
   readonly detail: string
 }
 
@@ -17,22 +19,23 @@ export interface Host {
   readonly keepAlive: (on: boolean) => void
 }
 
-/** `onDeath` is called once, when nothing of the worker runs any more. */
-type Start = (settings: Settings, onDeath: (death: Death) => void) => Host
+/** `onExit` is called once, when nothing of the worker runs any more. */
+type Start = (settings: Settings, onExit: (exit: HostExit) => void) => Host
 
 /** How much of a worker's last output an error quotes. */
 const TAIL_LENGTH = 2000
 
-/** V8 prints a native stack after its reason for aborting, so the reason is sought further back than the quote. */
+/** How much is searched for `HEAP_EXHAUSTED`. V8 prints a long native stack after those words. */
 const KEPT_LENGTH = 16_384
+
+const HEAP_EXHAUSTED = /FATAL ERROR: .*heap out of memory|Fatal JavaScript (OOM|out of memory)/i
 
 /** How long a dead worker's last output may take, should a daemon that it started hold the pipe open. */
 const LAST_OUTPUT_MILLIS = 250
 
-const startProcess: Start = (settings, onDeath) => {
-  const flags = [...settings.execArgv, `--max-old-space-size=${settings.heapLimitMb}`]
-  const child = spawn(process.execPath, [...flags, "--eval", bootstrap(settings.entry, "process")], {
-    env: { ...process.env, ...settings.env },
+const startProcess: Start = (settings, onExit) => {
+  const child = spawn(process.execPath, [...processFlags(settings), "--eval", bootstrap(settings)], {
+    env: withoutHeapFlags({ ...process.env, ...settings.env }),
     stdio: ["ignore", "inherit", "pipe", "ipc", "pipe"],
     serialization: "advanced",
     detached: LEADS_GROUP
@@ -47,11 +50,13 @@ const startProcess: Start = (settings, onDeath) => {
       // Nothing is left to kill.
     }
   }
-  child.on("error", (error) => child.pid === undefined && onDeath({ outOfMemory: false, detail: error.message }))
+  child.on("error", (error) => child.pid === undefined && onExit({ detail: error.message }))
   if (child.pid === undefined) return { handle: child, kill, keepAlive: () => {} }
 
   const pipes = [child.stderr, child.stdio[LIFELINE_FD]] as Array<Socket>
   for (const pipe of pipes) pipe.on("error", () => {}).unref()
+  let overMemoryLimit = false
+  child.stdio[LIFELINE_FD]!.on("data", () => overMemoryLimit = true)
   child.stderr!.setEncoding("utf8").on("data", (text: string) => {
     output = (output + text).slice(-KEPT_LENGTH)
     process.stderr.write(text)
@@ -64,9 +69,9 @@ const startProcess: Start = (settings, onDeath) => {
       clearTimeout(timer)
       const ending = signal === null ? `it exited with code ${code}` : `it was ended by ${signal}`
       const tail = output.slice(-TAIL_LENGTH).trim()
-      onDeath({
-        outOfMemory: code !== 0 &&
-          /FATAL ERROR: .*heap out of memory|Fatal JavaScript (OOM|out of memory)/i.test(output),
+      const overHeapLimit = code !== 0 && HEAP_EXHAUSTED.test(output)
+      onExit({
+        limitReached: overHeapLimit ? "heapLimitMb" : overMemoryLimit ? "memoryLimitMb" : undefined,
         detail: tail === "" ? ending : `${ending}. Its last output:\n${tail}`
       })
     })
@@ -74,18 +79,18 @@ const startProcess: Start = (settings, onDeath) => {
   return { handle: child, kill, keepAlive: (on) => on ? child.ref() : (child.unref(), child.channel?.unref()) }
 }
 
-const startThread: Start = (settings, onDeath) => {
-  const thread = new Worker(bootstrap(settings.entry, "thread"), {
+const startThread: Start = (settings, onExit) => {
+  const thread = startWithOwnHeap(() => new Worker(bootstrap(settings), {
     eval: true,
     env: { ...process.env, ...settings.env },
     execArgv: [...settings.execArgv],
-    resourceLimits: { maxOldGenerationSizeMb: settings.heapLimitMb }
-  })
+    resourceLimits: threadLimits(settings)
+  }))
   let thrown: NodeJS.ErrnoException | undefined
   thread.on("error", (error) => thrown = error)
   thread.once("exit", (code) =>
-    onDeath({
-      outOfMemory: thrown?.code === "ERR_WORKER_OUT_OF_MEMORY",
+    onExit({
+      limitReached: thrown?.code === "ERR_WORKER_OUT_OF_MEMORY" ? "heapLimitMb" : undefined,
       detail: thrown === undefined ? `it exited with code ${code}` : `it threw ${String(thrown).slice(0, TAIL_LENGTH)}`
     }))
   return { handle: thread, kill: () => void thread.terminate(), keepAlive: (on) => on ? thread.ref() : thread.unref() }

@@ -32,6 +32,8 @@ export const poolOptions = Struct({
   isolation: optional(F.oneOf("process", "thread")),
   // Effect itself needs about half of the smallest heap.
   heapLimitMb: optional(F.whole(32, 1_048_576)),
+  // Node.js with Effect loaded needs more than half of the smallest.
+  memoryLimitMb: optional(F.whole(128, 4_194_304)),
   timeout: optional(F.positiveDuration),
   killAfter: optional(F.duration("that is finite and zero or more", (millis) => millis >= 0 && millis < Infinity)),
   startTimeout: optional(F.finiteDuration),
@@ -51,20 +53,23 @@ export interface Settings {
   readonly idleTimeout: number
   readonly isolation: "process" | "thread"
   readonly heapLimitMb: number
+  readonly memoryLimitMb: number
   readonly killAfter: number
   readonly startTimeout: number
   readonly env: Readonly<Record<string, string>>
   readonly execArgv: ReadonlyArray<string>
 }
 
-export const settingsOf = ({ size, ...options }: typeof poolOptions.Type): Settings => ({
+export const settingsOf = ({ heapLimitMb = 512, size, ...options }: typeof poolOptions.Type): Settings => ({
   name: options.name,
   entry: options.entry,
   min: typeof size === "number" ? size : size.min,
   max: typeof size === "number" ? size : size.max,
   idleTimeout: (typeof size === "number" ? undefined : size.idleTimeout) ?? 60_000,
   isolation: options.isolation ?? "process",
-  heapLimitMb: options.heapLimitMb ?? 512,
+  heapLimitMb,
+  // A full heap, as much again for Buffers and the garbage collector, and Node.js itself.
+  memoryLimitMb: options.memoryLimitMb ?? 2 * heapLimitMb + 160,
   killAfter: options.killAfter ?? 1000,
   startTimeout: options.startTimeout ?? 30_000,
   env: options.env ?? {},

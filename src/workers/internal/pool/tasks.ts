@@ -6,7 +6,7 @@ import * as Rpc from "effect/rpc/Rpc"
 import type * as RpcMessage from "effect/rpc/RpcMessage"
 import * as RpcSchema from "effect/rpc/RpcSchema"
 import * as Schema from "effect/Schema"
-import type { Reply } from "./Member.ts"
+import type { Reply } from "./Worker.ts"
 
 /** Turns one task's calls into Rpc's messages, with the codecs that `RpcServer` uses in a worker. */
 export interface Task {

@@ -9,14 +9,23 @@ import * as Schema from "effect/Schema"
 import { isMainThread } from "node:worker_threads"
 import { Current, Frame } from "../../../internal/kernel/Frame.ts"
 import { clockOf } from "../../../internal/runtime/clock.ts"
+import { makeMemoryMonitor, type MemoryMessage } from "./memory.ts"
+import { PendingPromises, trackPromises } from "./PendingPromises.ts"
 
-/** Stands in for the parent's permit: the reply, which frees that permit, waits for the last hold on the task. */
+/** The reply frees the parent's permit, so it is sent only when the last hold on the task is released. */
 class TaskFrame extends Frame {
+  readonly promises = new PendingPromises()
+  /** The parent has interrupted it, and so kills this worker if the reply takes longer than `killAfter`. */
+  interrupted = false
   reply: Effect.Effect<void> | undefined = undefined
 
   override drop(now?: number): void {
     super.drop(now)
-    if (this.holds === 0 && this.reply !== undefined) Effect.runFork(this.reply)
+    const { reply } = this
+    if (this.holds > 0 || reply === undefined) return
+    // The result must not count as memory that the worker keeps.
+    this.reply = undefined
+    Effect.runFork(reply)
   }
 }
 
@@ -36,7 +45,22 @@ const withStacks = <Tasks extends Rpc.Any>(tasks: RpcGroup.RpcGroup<Tasks>): Rpc
 
 const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGroup.RpcGroup<Tasks>) {
   const protocol = yield* RpcServer.makeProtocolWorkerRunner
+  const memory = makeMemoryMonitor()
   let current: TaskFrame | undefined
+  yield* trackPromises
+
+  /** The parent hears of a memory check before the reply, or it would hand this worker its next task at once. */
+  const withMemoryCheck = (client: number, reply: Effect.Effect<void>): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      if (memory === undefined || !memory.needsCheck()) return reply
+      const tell = (message: MemoryMessage) => protocol.send(client, message as never)
+      const check = Effect.flatMap(memory.isNearLimit, (nearLimit) => tell({ _tag: "MemoryCheckEnded", nearLimit }))
+      return tell({ _tag: "MemoryCheckStarted" }).pipe(
+        Effect.andThen(reply),
+        Effect.andThen(Effect.sync(() => void setImmediate(() => Effect.runFork(check))))
+      )
+    })
+
   return yield* RpcServer.make(withStacks(tasks), {
     disableFatalDefects: true,
     onRequest: (task) =>
@@ -44,21 +68,31 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
         const frame = current = new TaskFrame(undefined, clockOf(fiber))
         // An observer, not a finalizer: finalizers run before the fiber's children have ended.
         fiber.addObserver(() => frame.end())
-        return Effect.provideService(task, Current, frame)
+        return frame.promises.track(Effect.provideService(task, Current, frame))
       })
   }).pipe(Effect.provideService(RpcServer.Protocol, {
     ...protocol,
     // A process can transfer nothing, and collecting transferables has a cost for each request.
     supportsTransferables: !isMainThread,
+    run: (receive) =>
+      protocol.run((client, message) => {
+        if (message._tag === "Interrupt" && current !== undefined) current.interrupted = true
+        return receive(client, message)
+      }),
     send: (client, message, transfers) =>
       Effect.suspend(() => {
         const send = protocol.send(client, message, transfers)
-        if (current === undefined || current.holds === 0) return send
+        const task = current
+        if (task === undefined || task.holds === 0) return withMemoryCheck(client, send)
         // A reply that cannot be sent would leave the caller waiting for ever.
-        current.reply ??= Effect.catchCause(
+        const reply = Effect.catchCause(
           send,
           (cause) =>
             protocol.send(client, { _tag: "Defect", defect: `Could not send the result: ${Cause.pretty(cause)}` })
+        )
+        task.reply ??= Effect.andThen(
+          Effect.suspend(() => task.interrupted ? task.promises.settled : Effect.void),
+          withMemoryCheck(client, reply)
         )
         return Effect.void
       })

@@ -5,24 +5,32 @@ import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import type * as RpcMessage from "effect/rpc/RpcMessage"
-import * as Worker from "effect/workers/Worker"
+import * as EffectWorker from "effect/workers/Worker"
 import { isWorkerError } from "effect/workers/WorkerError"
 import type { EventEmitter } from "node:events"
 import { formatMillis } from "../../../internal/runtime/clock.ts"
 import { runNow } from "../../../internal/runtime/runNow.ts"
-import { type Death, type Host, hosts } from "./hosts.ts"
+import type { MemoryMessage } from "../worker/memory.ts"
+import { type Host, type HostExit, hosts } from "./hosts.ts"
 import type { Settings } from "./options.ts"
-import { type Reason, WorkerPoolError } from "./WorkerPoolError.ts"
+import { outOfMemory, type Reason, WorkerPoolError } from "./WorkerPoolError.ts"
 
 /** A worker's own code may post other messages, which arrive as anything. */
-type Incoming = RpcMessage.FromServerEncoded | undefined
+type Incoming = RpcMessage.FromServerEncoded | MemoryMessage | undefined
 
 export type Reply = RpcMessage.ResponseExitEncoded["exit"]
 
 const HINT = "Its entry must call WorkerPool.serve"
 
-const whyNotStarted = ({ detail, outOfMemory }: Death): string =>
-  outOfMemory ? "it ran out of memory" : detail.endsWith("code 0") ? `it exited. ${HINT}` : detail
+const reasonOf = ({ detail, limitReached }: HostExit, { heapLimitMb, memoryLimitMb }: Settings): Reason =>
+  limitReached === undefined
+    ? { _tag: "Crashed", detail }
+    : { _tag: "OutOfMemory", heapLimitMb, ...limitReached === "memoryLimitMb" && { memoryLimitMb } }
+
+const whyNotStarted = ({ detail, limitReached }: HostExit, settings: Settings): string => {
+  if (limitReached !== undefined) return outOfMemory(limitReached, settings[limitReached])
+  return detail.endsWith("code 0") ? `it exited. ${HINT}` : detail
+}
 
 /** `NodeWorker` indexes whatever arrives, so a `null` that a task posts would be an uncaught error in the parent. */
 const dropStrayMessages = (handle: EventEmitter): void => {
@@ -33,44 +41,49 @@ const dropStrayMessages = (handle: EventEmitter): void => {
 /**
  * One worker, which runs one task at a time. It speaks Rpc's messages itself because `RpcClient` forgets a request on
  * interruption, and here the reply to that request is what shows the worker to be free.
+ *
+ *     starting -> idle -> running a task -> (checking its memory) -> idle ...;  from any of them: stopping -> dead
  */
-export class Member {
+export class Worker {
   readonly dead: Latch.Latch = Latch.makeUnsafe()
   /** Why it died, unless it was told to. */
   fault: Reason | undefined = undefined
   /** The request that it has been given and has not answered. */
   task: RpcMessage.RequestEncoded | undefined = undefined
-  /** False from the first sign of its end. */
+  /** False once it is stopping or dead. */
   usable = true
+  /** Set when the worker has begun to measure its memory after a task, until `isNearLimit` has read the result. */
+  memoryCheck: Deferred.Deferred<boolean> | undefined = undefined
   private readonly settings: Settings
   private readonly host: Host
-  private readonly ready = Deferred.makeUnsafe<void, Death>()
-  private port: Worker.Worker<Incoming, RpcMessage.FromClientEncoded> | undefined = undefined
+  private readonly ready = Deferred.makeUnsafe<void, HostExit>()
+  private port: EffectWorker.Worker<Incoming, RpcMessage.FromClientEncoded> | undefined = undefined
   private listener: Fiber.Fiber<unknown, unknown> | undefined = undefined
-  private dismissed = false
-  private answer: ((reply: Effect.Effect<Reply, WorkerPoolError>) => void) | undefined = undefined
+  private stopRequested = false
+  private onReply: ((reply: Effect.Effect<Reply, WorkerPoolError>) => void) | undefined = undefined
 
   constructor(settings: Settings) {
     this.settings = settings
-    this.host = hosts[settings.isolation](settings, (death) => this.die(death))
+    this.host = hosts[settings.isolation](settings, (exit) => this.onExit(exit))
     dropStrayMessages(this.host.handle)
   }
 
   /** Waits until the worker serves. It fails with what went wrong, once the worker is dead. */
-  connect(): Effect.Effect<void, string, Worker.WorkerPlatform> {
+  connect(): Effect.Effect<void, string, EffectWorker.WorkerPlatform> {
     const { killAfter, startTimeout } = this.settings
+    const receive = (message: Incoming) => Effect.sync(() => this.receive(message))
     return Effect.gen({ self: this }, function*() {
-      const port = yield* (yield* Worker.WorkerPlatform).spawn<Incoming, RpcMessage.FromClientEncoded>(0)
+      const port = yield* (yield* EffectWorker.WorkerPlatform).spawn<Incoming, RpcMessage.FromClientEncoded>(0)
       this.port = port
-      this.listener = yield* port.run((message) => Effect.sync(() => this.receive(message)), {
+      this.listener = yield* port.run(receive, {
         onSpawn: Effect.asVoid(Deferred.succeed(this.ready, undefined))
-      }).pipe(Effect.ensuring(Effect.sync(() => this.lose())), Effect.forkDetach({ startImmediately: true }))
+      }).pipe(Effect.ensuring(Effect.sync(() => this.killHost())), Effect.forkDetach({ startImmediately: true }))
       yield* Deferred.await(this.ready)
       this.host.keepAlive(false)
     }).pipe(
-      Effect.provideService(Worker.Spawner, () => this.host.handle),
-      Effect.provideService(Worker.CloseTimeout, Duration.millis(killAfter)),
-      Effect.mapError((error) => isWorkerError(error) ? error.message : whyNotStarted(error)),
+      Effect.provideService(EffectWorker.Spawner, () => this.host.handle),
+      Effect.provideService(EffectWorker.CloseTimeout, Duration.millis(killAfter)),
+      Effect.mapError((error) => isWorkerError(error) ? error.message : whyNotStarted(error, this.settings)),
       Effect.timeoutOrElse({
         duration: startTimeout,
         orElse: () =>
@@ -79,12 +92,12 @@ export class Member {
     )
   }
 
-  /** Interruption leaves `task` set: see `recall`. */
+  /** If the caller is interrupted, the task runs on and `task` stays set: see `interrupt`. */
   call(request: RpcMessage.RequestEncoded): Effect.Effect<Reply, WorkerPoolError> {
     return Effect.callback((resume) => {
       if (this.dead.isOpen()) return resume(this.failure())
       this.task = request
-      this.answer = resume
+      this.onReply = resume
       this.host.keepAlive(true)
       const sent = this.send(request)
       if (sent._tag === "Failure") this.settle(Effect.orDie(Effect.failCause(sent.cause)))
@@ -92,19 +105,27 @@ export class Member {
   }
 
   /** Interrupts the task, and waits until the worker has answered or died. */
-  recall(): Effect.Effect<void> {
+  interrupt(): Effect.Effect<void> {
     return Effect.callback((resume) => {
       if (this.task === undefined) return resume(Effect.void)
-      this.answer = () => resume(Effect.void)
+      this.onReply = () => resume(Effect.void)
       this.send({ _tag: "Interrupt", requestId: this.task.id })
     })
+  }
+
+  /** Waits for the memory check under way. A worker that cannot finish one in `startTimeout` is no better. */
+  isNearLimit(): Effect.Effect<boolean> {
+    return Deferred.await(this.memoryCheck!).pipe(
+      Effect.timeoutOrElse({ duration: this.settings.startTimeout, orElse: () => Effect.succeed(true) }),
+      Effect.ensuring(Effect.sync(() => this.memoryCheck = undefined))
+    )
   }
 
   /** Returns once it is dead. */
   kill(): Effect.Effect<void> {
     return Effect.suspend(() => {
-      this.dismissed = true
-      this.lose()
+      this.stopRequested = true
+      this.killHost()
       return this.dead.await
     })
   }
@@ -112,34 +133,40 @@ export class Member {
   /** Gives it `killAfter` to run its finalizers, and returns once it is dead. */
   stop(): Effect.Effect<void> {
     return Effect.suspend(() => {
-      this.dismissed = true
+      this.stopRequested = true
       this.usable = false
       this.host.keepAlive(true)
       return Effect.andThen(this.listener === undefined ? Effect.void : Fiber.interrupt(this.listener), this.kill())
     })
   }
 
-  /** In one step with the change to `task`, so that no interruption falls between them. */
+  /** Synchronous, or an interruption could leave `task` set for a request that was never sent. */
   private send(message: RpcMessage.FromClientEncoded): Exit.Exit<void, unknown> {
     return runNow(Effect.exit(this.port!.send(message)))
   }
 
-  private lose(): void {
+  private killHost(): void {
     this.usable = false
     this.host.keepAlive(true)
     this.host.kill()
   }
 
-  receive(message: Incoming): void {
+  private receive(message: Incoming): void {
     if (message?._tag === "Exit" && message.requestId === this.task?.id) this.settle(Effect.succeed(message.exit))
     else if (message?._tag === "Defect") this.settle(Effect.die(message.defect))
+    else if (message?._tag === "MemoryCheckStarted") this.memoryCheck ??= Deferred.makeUnsafe()
+    else if (message?._tag === "MemoryCheckEnded") this.endMemoryCheck(message.nearLimit)
+  }
+
+  private endMemoryCheck(nearLimit: boolean): void {
+    if (this.memoryCheck !== undefined) Deferred.doneUnsafe(this.memoryCheck, Effect.succeed(nearLimit))
   }
 
   private settle(reply: Effect.Effect<Reply, WorkerPoolError>): void {
-    const { answer } = this
-    this.task = this.answer = undefined
+    const { onReply } = this
+    this.task = this.onReply = undefined
     if (this.usable) this.host.keepAlive(false)
-    answer?.(reply)
+    onReply?.(reply)
   }
 
   private failure(): Effect.Effect<never, WorkerPoolError> {
@@ -147,15 +174,12 @@ export class Member {
     return Effect.fail(new WorkerPoolError({ compartment: this.settings.name, reason }))
   }
 
-  private die(death: Death): void {
+  private onExit(exit: HostExit): void {
     this.usable = false
-    if (!this.dismissed) {
-      this.fault = death.outOfMemory
-        ? { _tag: "OutOfMemory", heapLimitMb: this.settings.heapLimitMb }
-        : { _tag: "Crashed", detail: death.detail }
-    }
+    if (!this.stopRequested) this.fault = reasonOf(exit, this.settings)
     this.dead.openUnsafe()
-    Deferred.doneUnsafe(this.ready, Effect.fail(death))
+    this.endMemoryCheck(false)
+    Deferred.doneUnsafe(this.ready, Effect.fail(exit))
     this.settle(this.failure())
   }
 }
