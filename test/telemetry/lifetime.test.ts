@@ -158,9 +158,11 @@ describe("closed policies", () => {
           )
         })
         const markers = yield* Effect.replicateEffect(use, 3)
-        // A WeakRef holds its target until the present task ends.
-        yield* Effect.promise(() => new Promise((resolve) => setImmediate(resolve)))
-        heapUsed()
+        // V8 itself can hold an object a little longer: a WeakRef until its task ends, a compiler job until it is done.
+        for (let tries = 0; tries < 100 && markers[0].deref() !== undefined; tries++) {
+          yield* Effect.sleep(10)
+          heapUsed()
+        }
         assert.isUndefined(markers[0].deref())
         assert.include(yield* scrape, `bulkhead_admitted_total{compartment="delivery",scope="process"} 3`)
       })

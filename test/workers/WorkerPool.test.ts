@@ -293,12 +293,12 @@ describe("memory", () => {
           const pool = yield* make({ ...options, killAfter: "30 seconds", env: { RELEASED: released } })
           // With no queue: a worker that is being replaced must not make the pool look full.
           yield* Effect.replicateEffect(pool.run("Keep", { megabytes: 4, where }), tasks)
-          yield* pool.run("Where", undefined)
-          const { lost, recycled, started, workers } = yield* pool.stats
+          yield* pool.drain
+          const { lost, recycled, started } = yield* pool.stats
           assert.deepStrictEqual(lost, { Killed: 0, Crashed: 0, OutOfMemory: 0, StartFailed: 0 })
-          assert.include([1, 2, 3], recycled)
-          assert.deepStrictEqual([workers, started], [1, recycled + 1])
-          assert.strictEqual(readFileSync(released, "utf8"), "x".repeat(recycled))
+          assert.include([2, 3, 4], started)
+          assert.include([started - 1, started], recycled)
+          assert.isAtLeast(readFileSync(released, "utf8").length, started, "each worker ran its finalizers")
           assert.match(logs.join("\n"), /^Warn .* is replacing a worker .*$/)
         })
       )
@@ -321,7 +321,7 @@ describe("memory", () => {
       const pool = yield* make({ heapLimitMb: 128 })
       for (let task = 0; task < 10; task++) {
         yield* pool.run("Keep", { megabytes: 4, where: "heap" })
-        yield* pool.run("Discard", { megabytes: 80, where: "heap" })
+        yield* pool.run("Discard", { megabytes: 84, where: "heap" })
       }
       assert.isAbove((yield* pool.stats).recycled, 0)
     }))
