@@ -5,6 +5,7 @@
  */
 import * as ByteSize from "effect/ByteSize"
 import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import type { HttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
@@ -12,12 +13,15 @@ import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import { isSafeMethod } from "../internal/kernel/knownErrors/http.ts"
 import { checkNow } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
 import { type Attempt, buffered, type Exchange } from "./internal/exchange.ts"
-import { isIdempotent, isReplayable } from "./internal/idempotence.ts"
+import { encodedOnce, formOf } from "./internal/form.ts"
+import { isKeyed, repeatFor } from "./internal/idempotence.ts"
 import * as source from "./internal/source.ts"
 import { streamed } from "./internal/streamed.ts"
+import { WriteAttempts } from "./internal/WriteAttempts.ts"
 
 /** A policy, a dependency (its class or its service), or a function that picks a policy for each request. */
 export type Source = source.Source<HttpClientRequest, HttpClientResponse>
@@ -33,10 +37,12 @@ export interface Options {
   /** The largest body to hold in memory. Default: `HttpIncomingMessage.MaxBodySize` if it is set, or else 16 MiB. */
   readonly maxBodySize?: ByteSize.Input | undefined
   /**
-   * Whether a request may be retried and hedged. Default: it has an idempotent method or an `Idempotency-Key`. A
-   * request whose body is a stream is never repeated.
+   * Whether a request may be hedged, and retried after it may have taken effect. Default: a read may be both, and a PUT,
+   * a DELETE or a request with an `Idempotency-Key` may be retried. A request whose body is a stream is never repeated.
    */
   readonly idempotent?: ((request: HttpClientRequest) => boolean) | undefined
+  /** The limit on an attempt that no timeout or deadline encloses, and on each wait for a streamed body. Default: 5 minutes. */
+  readonly defaultTimeout?: Duration.Input | undefined
 }
 
 /** The options of `protectStreaming`. */
@@ -50,33 +56,48 @@ const fields = {
     `a size, such as 65536 or "10 MiB"`,
     (input) => Option.getOrUndefined(Option.map(ByteSize.fromInput(input as ByteSize.Input), Number))
   )),
-  idempotent: Schema.optional(F.callback<(request: HttpClientRequest) => boolean>())
+  idempotent: Schema.optional(F.callback<(request: HttpClientRequest) => boolean>()),
+  defaultTimeout: Schema.optional(F.positiveDuration)
 }
 
 const bufferedOptions = Schema.Struct(fields)
 
 const streamingOptions = Schema.Struct({ ...fields, readWithin: Schema.optional(F.positiveDuration) })
 
+/** What Node's `fetch` allows for the headers, and its server for a request. */
+const DEFAULT_TIMEOUT_MILLIS = 300_000
+
 const wrap = (
   policy: Source,
-  { idempotent = isIdempotent, maxBodySize }: typeof bufferedOptions.Type,
+  { defaultTimeout = DEFAULT_TIMEOUT_MILLIS, idempotent, maxBodySize }: typeof bufferedOptions.Type,
   run: (exchange: Exchange) => Attempt<Scope.Scope>
 ) => {
   const choose = source.chooser(policy)
-  return <E, R>(client: HttpClient.HttpClient.With<E, R>) =>
-    HttpClient.transform(HttpClient.withScope(client), (send, request) =>
-      run({
+  return <E, R>(client: HttpClient.HttpClient.With<E, R>) => {
+    const scoped = HttpClient.withScope(client)
+    return HttpClient.transform(scoped, (send, request) => {
+      const repeat = repeatFor(request, idempotent && Boolean(idempotent(request)))
+      const isRepeatable = repeat === "concurrently" || repeat === "sequentially"
+      const form = isRepeatable && isKeyed(request) ? formOf(request.body) : undefined
+      return run({
         request,
-        send: send as Exchange["send"],
+        send: (form === undefined ? send : Effect.flatMap(
+          encodedOnce(request, form),
+          (encoded) => scoped.postprocess(Effect.succeed(encoded))
+        )) as Exchange["send"],
         policy: choose(request),
-        repeat: isReplayable(request.body) && idempotent(request) ? "concurrently" : "never",
-        maxBodySize
-      })) as never
+        repeat,
+        writes: isRepeatable && !isSafeMethod(request.method) ? new WriteAttempts(request) : undefined,
+        maxBodySize,
+        defaultTimeout
+      })
+    }) as never
+  }
 }
 
 /**
- * Reads each body into memory inside the policy, so a response needs no clean-up. Transport errors, timeouts, 408 and
- * 5xx count against a breaker. Those and 429 are retried, and the caller gets the last response.
+ * Reads each body into memory inside the policy, so a response needs no clean-up. A request that is not idempotent is
+ * retried only if it had no effect, as after a refused connection or a 429.
  *
  * @example
  * const client = (yield* HttpClient.HttpClient).pipe(ClientPolicy.protect(yield* Delivery))

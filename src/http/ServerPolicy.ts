@@ -22,6 +22,7 @@ import { isIdempotentMethod } from "./internal/idempotence.ts"
 import { answerProblem } from "./internal/problems.ts"
 import { StallGuard } from "./internal/sending.ts"
 import * as source from "./internal/source.ts"
+import { UploadGuard } from "./internal/UploadGuard.ts"
 
 /** A policy, a dependency (its class or its service), or a function that picks a policy for each request. */
 export type Source = source.Source<HttpServerRequest, HttpServerResponse>
@@ -33,9 +34,17 @@ export type Answered = Rejection | Cause.TimeoutError | { readonly [CutShort]: t
 export interface Options {
   /** A client that takes nothing of its response for this long is disconnected. Default: 30 seconds. */
   readonly sendTimeout?: Duration.Input | undefined
+  /**
+   * On a route with no timeout, a client that keeps its handler waiting and uploads less than 16 KiB in this long is
+   * disconnected. Default: 30 seconds.
+   */
+  readonly receiveTimeout?: Duration.Input | undefined
 }
 
-const optionsSchema = Schema.Struct({ sendTimeout: Schema.optional(F.positiveDuration) })
+const optionsSchema = Schema.Struct({
+  sendTimeout: Schema.optional(F.positiveDuration),
+  receiveTimeout: Schema.optional(F.positiveDuration)
+})
 
 /**
  * Middleware that runs a handler under a policy, and holds its permit until the response has been sent. It is also an
@@ -53,10 +62,10 @@ export const protect = <S extends Source>(policy: S, options: Options = {}): <E,
   Exclude<source.ErrorsOf<S, E>, Answered>,
   R | source.ServicesOf<S> | HttpServerRequest | Scope.Scope
 > => {
-  const { sendTimeout = 30_000 } = checkNow("ServerPolicy", optionsSchema, options)
+  const { receiveTimeout = 30_000, sendTimeout = 30_000 } = checkNow("ServerPolicy", optionsSchema, options)
   const choose = source.chooser(policy)
-  const stalls = new StallGuard(sendTimeout)
-  return (handler, site) => admit(handler, choose, stalls, site) as never
+  const guards = { stalls: new StallGuard(sendTimeout), uploads: new UploadGuard(receiveTimeout) }
+  return (handler, site) => admit(handler, choose, guards, site) as never
 }
 
 const UNUSED = "ServerPolicy.layer protects no route. Give it to the routes' layer, or to HttpApiBuilder.layer, with " +

@@ -4,9 +4,12 @@ import { Bulkhead, CircuitBreaker, Dependency, Fallback, Hedge, Policy, Retry, S
 import { ClientPolicy } from "effect-bulkhead/http"
 import { HttpBody, HttpClient, HttpClientRequest, HttpClientResponse, HttpIncomingMessage } from "effect/http"
 import { RateLimiter } from "effect/persistence"
+import { TestClock } from "effect/testing"
+import type { ServerResponse } from "node:http"
 import type { Socket } from "node:net"
+import { setImmediate as nextTurn } from "node:timers/promises"
 import { gzipSync } from "node:zlib"
-import { resultOf, start, stateOf } from "../support.ts"
+import { resultOf, start, startMany, stateOf } from "../support.ts"
 import { adapters, clients, eventually, until, upstream } from "./support.ts"
 
 const queue = { size: 100, maxWait: "Infinity" } as const
@@ -19,6 +22,8 @@ describe.each(
   (name, mode, layer) => {
     const test = (title: string, body: () => Effect.fn.Return<void, unknown, HttpClient.HttpClient | Scope.Scope>) =>
       it.live(title, () => Effect.provide(Effect.scoped(Effect.gen(body)), layer))
+    const timed = (title: string, body: Parameters<typeof test>[1]) =>
+      it.effect(title, () => Effect.provide(Effect.scoped(Effect.gen(body)), layer))
     const protect = adapters[mode]
     const clientWith = <S extends ClientPolicy.Source>(policy: S, options?: ClientPolicy.Options) =>
       HttpClient.HttpClient.useSync(protect(policy, options))
@@ -66,10 +71,12 @@ describe.each(
     })
 
     test("limit 2 and ten slow bodies: the provider never has more than 2 open responses", function*() {
-      const server = yield* upstream((response) => {
-        response.write("early, ")
-        setTimeout(() => response.end("late"), 15)
-      })
+      const server: { url: string; peak: number; connections: number; open: Set<ServerResponse> } = yield* upstream(
+        (response, number) => {
+          response.write("early, ")
+          if (number % 2 === 0) { for (const open of server.open) open.end("late") }
+        }
+      )
       const bulkhead = yield* Bulkhead.make({ name: "api", limit: 2, queue })
       const client = yield* clientWith(bulkhead)
       const bodies = yield* Effect.replicateEffect(text(client.get(server.url)), 10, { concurrency: "unbounded" })
@@ -85,7 +92,6 @@ describe.each(
       const client = yield* clientWith(bulkhead)
       const first = yield* start(text(client.get(server.url)))
       yield* eventually(() => server.open.size === 1)
-      yield* Effect.sleep(20)
       assert.strictEqual(yield* resultOf(client.get(server.url)), "Full")
       for (const response of server.open) response.end("late")
       assert.strictEqual(yield* Fiber.join(first), "early, late")
@@ -112,17 +118,20 @@ describe.each(
       assert.deepStrictEqual([response.status, yield* response.text], [500, "try 3"])
     })
 
-    test("the timeout covers the body, closes the connection and counts against the breaker", function*() {
+    timed("the timeout covers the body, closes the connection and counts against the breaker", function*() {
       const server = yield* upstream((response) => response.write("drip"))
       const breaker = yield* CircuitBreaker.make({ name: "api", minimumCalls: 1 })
       const client = yield* clientWith(Policy.pipeline(yield* Timeout.make(300), breaker))
-      const error = yield* Effect.flip(text(client.get(server.url)))
+      const caller = yield* start(Effect.flip(text(client.get(server.url))))
+      yield* eventually(() => server.requests === 1)
+      yield* TestClock.adjust(300)
+      const error = yield* Fiber.join(caller)
       assert.propertyVal(error._tag === "HttpClientError" ? error.cause : error, "_tag", "TimeoutError")
       assert.strictEqual(yield* breaker.state, "Open")
       yield* eventually(() => server.open.size === 0)
     })
 
-    test("calls that time out in mid-body leave no more connections than the limit", function*() {
+    timed("calls that time out in mid-body leave no more connections than the limit", function*() {
       const sockets: Array<Socket> = []
       let peak = 0
       const server = yield* upstream((response) => {
@@ -133,10 +142,36 @@ describe.each(
       })
       const bulkhead = yield* Bulkhead.make({ name: "api", limit: 2, queue })
       const client = yield* clientWith(Policy.pipeline(yield* Timeout.make(30), bulkhead))
-      yield* Effect.replicateEffect(Effect.exit(text(client.get(server.url))), 12, { concurrency: 12 })
+      const callers = yield* startMany(12, text(client.get(server.url)))
+      for (let sent = 2; sent <= 12; sent += 2) {
+        yield* eventually(() => server.requests === sent)
+        yield* TestClock.adjust(30)
+      }
+      yield* Fiber.awaitAll(callers)
       assert.isAtMost(peak, 2)
       assert.include(yield* bulkhead.stats, { active: 0, timedOut: 12 })
       yield* eventually(() => server.open.size === 0)
+    })
+
+    timed("with no timeout, a server that drips its body keeps the permit for five minutes", function*() {
+      const server = yield* upstream((response) => response.write("drip"))
+      const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1 })
+      const hasEnded = Effect.fnUntraced(function*(policy: Policy.Policy<unknown>, options?: ClientPolicy.Options) {
+        const caller = yield* start(text((yield* clientWith(policy, options)).get(server.url)))
+        yield* eventually(() => server.open.size === 1)
+        for (let minute = 0; minute < 11 && stateOf(caller) === "pending"; minute++) {
+          yield* TestClock.adjust("1 minute")
+          for (const response of server.open) response.write("drip")
+          yield* Effect.promise(() => nextTurn())
+        }
+        const state = [stateOf(caller), (yield* bulkhead.stats).active]
+        yield* Fiber.interrupt(caller)
+        yield* eventually(() => server.open.size === 0)
+        return state
+      }, Effect.scoped)
+      assert.deepStrictEqual(yield* hasEnded(bulkhead), ["HttpClientError", 0])
+      assert.deepStrictEqual(yield* hasEnded(Policy.pipeline(yield* Timeout.make("1 hour"), bulkhead)), ["pending", 1])
+      assert.deepStrictEqual(yield* hasEnded(bulkhead, { defaultTimeout: "1 hour" }), ["pending", 1])
     })
 
     test("an interrupted caller gives back its permit and its connection", function*() {
@@ -154,7 +189,7 @@ describe.each(
     })
 
     for (const filtered of [false, true]) {
-      test(`resets, 408 and 5xx count against the breaker, other 4xx do not (filtered: ${filtered})`, function*() {
+      test(`resets, 408 and most 5xx count against the breaker (filtered: ${filtered})`, function*() {
         const server = yield* upstream((response, _, { url }) => {
           if (url === "/reset") response.destroy()
           else if (url === "/cut") response.write("half", () => response.destroy())
@@ -164,7 +199,7 @@ describe.each(
         const bare = yield* HttpClient.HttpClient
         const client = protect(breaker)(filtered ? HttpClient.filterStatusOk(bare) : bare)
         const counted: Array<string> = []
-        for (const path of ["200", "400", "404", "408", "429", "500", "503", "reset", "cut"]) {
+        for (const path of ["200", "400", "404", "408", "425", "429", "500", "501", "503", "505", "reset", "cut"]) {
           const before = (yield* breaker.stats).failures
           yield* Effect.exit(text(client.get(`${server.url}/${path}`)))
           if ((yield* breaker.stats).failures > before) counted.push(path)
@@ -218,7 +253,7 @@ describe.each(
       assert.strictEqual((yield* bulkhead.stats).timedOut, 3)
     })
 
-    test("Retry-After is honoured on 429 and 503, and ends the retries past the cap or the deadline", function*() {
+    timed("Retry-After is honoured on 429 and 503, and ends the retries past the cap or the deadline", function*() {
       let answer: [number, string] = [200, ""]
       const server = yield* upstream((response) => response.writeHead(answer[0], { "retry-after": answer[1] }).end())
       const retry = yield* Retry.make({ idempotent: false, times: 1, maxDelay: "1 hour", ...quickly })
@@ -231,8 +266,8 @@ describe.each(
         yield* Fiber.interrupt(caller)
         return stateOf(event) === "ok" ? (yield* Fiber.join(event)).valueOrUndefined : undefined
       }, Effect.map((event) => event?._tag === "Retried" ? event.delayMillis : "no retry"))
-      assert.strictEqual(yield* delayFor(429, "120"), 120_000)
-      assert.closeTo(Number(yield* delayFor(503, new Date(Date.now() + 300_000).toUTCString())), 300_000, 20_000)
+      assert.closeTo(Number(yield* delayFor(429, "120")), 150_000, 30_000)
+      assert.closeTo(Number(yield* delayFor(503, new Date(300_000).toUTCString())), 375_000, 75_000)
       assert.isAtMost(Number(yield* delayFor(500, "120")), 1)
       assert.isAtMost(Number(yield* delayFor(503, "soon")), 1)
       assert.strictEqual(yield* delayFor(503, "1200"), "no retry")

@@ -4,11 +4,14 @@ import { Bulkhead, CircuitBreaker, Dependency, Hedge, Policy, RateLimit, Retry, 
 import { FleetBulkhead } from "effect-bulkhead/fleet"
 import { ServerPolicy, StatusRoute } from "effect-bulkhead/http"
 import { FakeDependency } from "effect-bulkhead/testing"
-import { HttpRouter, HttpServerResponse } from "effect/http"
+import { HttpRouter, HttpServerRequest, HttpServerResponse } from "effect/http"
 import { RateLimiter } from "effect/persistence"
+import { TestClock } from "effect/testing"
+import { request } from "node:http"
+import { connect } from "node:net"
 import { Readable } from "node:stream"
 import { observed, start } from "../support.ts"
-import { call, eventually, open, read, serve, until } from "./support.ts"
+import { call, eventually, open, read, serve, until, withTimePassing } from "./support.ts"
 
 const ok = HttpServerResponse.text("ok")
 const queue = { size: 10, maxWait: "Infinity" } as const
@@ -17,7 +20,7 @@ const bytes = (text: string) => new TextEncoder().encode(text)
 
 const serveWith = <S extends ServerPolicy.Source, E>(
   policy: S,
-  handler: Effect.Effect<HttpServerResponse.HttpServerResponse, E>,
+  handler: Effect.Effect<HttpServerResponse.HttpServerResponse, E, HttpServerRequest.HttpServerRequest>,
   options?: ServerPolicy.Options
 ) => serve(HttpRouter.add("*", "/*", handler).pipe(Layer.provide(ServerPolicy.layer(policy, options))))
 
@@ -60,6 +63,7 @@ const large = Buffer.alloc(48 << 20, "0123456789")
 const headers = { "content-type": "text/plain", etag: "1" }
 const longBodies = {
   "bytes": () => HttpServerResponse.uint8Array(large, { headers }),
+  "raw text": () => HttpServerResponse.raw(large.toString(), { headers }),
   "a Stream": () => HttpServerResponse.stream(Stream.make(large), { headers }),
   "a Node stream": () => HttpServerResponse.raw(Readable.from([large]), { headers }),
   "a web stream": () => HttpServerResponse.raw(Readable.toWeb(Readable.from([large])), { headers })
@@ -82,6 +86,98 @@ for (const [kind, response] of Object.entries(longBodies)) {
       assert.strictEqual((yield* Effect.exit(read(stalled)))._tag, "Failure")
     }))
 }
+
+it.effect("a form arrives whole, and a client that stops reading it is cut off", () =>
+  Effect.gen(function*() {
+    const bulkhead = yield* Bulkhead.make({ name: "route", limit: 1 })
+    const form = new FormData()
+    form.set("file", new Blob([large]))
+    const url = yield* serveWith(bulkhead, Effect.succeed(HttpServerResponse.formData(form)))
+    const idle = until(bulkhead.stats, ({ active }) => active === 0)
+    const received = yield* Effect.promise(async () => (await fetch(url)).formData())
+    assert.strictEqual((received.get("file") as Blob).size, large.length)
+    yield* idle
+    const stalled = yield* (yield* open(url)).head
+    yield* withTimePassing(idle, 30_000)
+    assert.strictEqual((yield* Effect.exit(read(stalled)))._tag, "Failure")
+  }))
+
+it.effect("with no timeout, a client that drips its upload is cut off, and a steady or unread one is not", () =>
+  Effect.gen(function*() {
+    const bulkhead = yield* Bulkhead.make({ name: "route", limit: 1 })
+    const reading = yield* Latch.make()
+    let received = 0
+    const handler = HttpServerRequest.HttpServerRequest.use(({ stream }) =>
+      Effect.andThen(reading.await, Stream.runForEach(stream, ({ length }) => Effect.sync(() => received += length)))
+    )
+    const upload = request(yield* serveWith(bulkhead, Effect.as(handler, ok)), { ...POST, agent: false })
+    yield* Effect.addFinalizer(() => Effect.sync(() => upload.destroy()))
+    upload.on("error", () => {}).flushHeaders()
+    const send = Effect.fnUntraced(function*(size: number) {
+      const expected = received + size
+      upload.write(Buffer.alloc(size))
+      yield* eventually(() => received === expected || upload.destroyed)
+      yield* TestClock.adjust("15 seconds")
+    })
+    yield* until(bulkhead.stats, ({ active }) => active === 1)
+    yield* TestClock.adjust("2 minutes")
+    yield* reading.open
+    for (let i = 0; i < 8; i++) yield* send(10_000)
+    assert.deepStrictEqual([received, (yield* bulkhead.stats).active], [80_000, 1])
+    for (let i = 0; i < 4; i++) yield* send(1)
+    yield* until(bulkhead.stats, ({ active }) => active === 0)
+  }))
+
+const pipeline = (url: string, requests: ReadonlyArray<string>) =>
+  Effect.acquireRelease(
+    Effect.sync(() => {
+      const socket = connect(Number(new URL(url).port), "127.0.0.1").on("error", () => {})
+      socket.write(requests.map((line) => `${line} HTTP/1.1\r\nHost: test\r\n\r\n`).join(""))
+      return socket
+    }),
+    (socket) => Effect.sync(() => socket.destroy())
+  )
+
+const pipelined = {
+  "HEADs": ["HEAD", Effect.succeed(ok)],
+  "raw bodies": ["GET", Effect.succeed(HttpServerResponse.raw("ok"))],
+  "idle streams": ["GET", Effect.succeed(HttpServerResponse.stream(Stream.never))],
+  "handlers that wait": ["GET", Effect.never]
+} as const
+
+for (const [kind, [method, rest]] of Object.entries(pipelined)) {
+  it.effect(`a connection that closes gives back the permits of its pipelined ${kind}`, () =>
+    Effect.gen(function*() {
+      const bulkhead = yield* Bulkhead.make({ name: "route", limit: 10, queue })
+      let ended = 0
+      const handler = HttpServerRequest.HttpServerRequest.use(({ url }) => url === "/first" ? Effect.never : rest)
+      const route = HttpRouter.add(
+        "*",
+        "/*",
+        Effect.andThen(
+          Effect.addFinalizer(() => Effect.sync(() => ended++)),
+          ServerPolicy.protect(bulkhead)(handler)
+        )
+      )
+      const socket = yield* pipeline(yield* serve(route), ["GET /first", ...Array(14).fill(`${method} /rest`)])
+      yield* until(bulkhead.stats, ({ admitted, queued }) => admitted + queued === 15)
+      socket.destroy()
+      yield* until(bulkhead.stats, ({ active, queued }) => active + queued === 0)
+      yield* eventually(() => ended === 15)
+    }))
+}
+
+it.effect("short responses that wait behind an endless one hold no permit", () =>
+  Effect.gen(function*() {
+    const bulkhead = yield* Bulkhead.make({ name: "route", limit: 10 })
+    const raw = Effect.succeed(HttpServerResponse.raw("ok"))
+    const url = yield* serveWith(
+      bulkhead,
+      HttpServerRequest.HttpServerRequest.use(({ url }) => url === "/first" ? Effect.never : raw)
+    )
+    yield* pipeline(url, ["GET /first", "HEAD /rest", "GET /rest"])
+    assert.include(yield* until(bulkhead.stats, ({ succeeded }) => succeeded === 2), { active: 1 })
+  }))
 
 it.live("a body that is never sent is closed", () =>
   Effect.gen(function*() {
@@ -130,6 +226,7 @@ it.live("a dependency's rejection has Retry-After only for an idempotent method,
       const get = yield* call(`${url}/refused`)
       const post = yield* call(`${url}/refused`, POST)
       assert.deepStrictEqual([get.status, post.status, post.headers["retry-after"]], [503, 503, undefined])
+      assert.include(post.text, "may have taken effect")
       assert.closeTo(Number(get.headers["retry-after"]), 3600, 60)
       assert.strictEqual((yield* call(`${url}/died`)).status, 503)
       assert.strictEqual((yield* call(`${url}/broken`)).status, 500)
@@ -209,13 +306,15 @@ it.live("a rate limit says when to come back", () =>
     assert.closeTo(Number(headers["retry-after"]), 3600, 60)
   }).pipe(Effect.provide(Layer.provide(RateLimiter.layer, RateLimiter.layerStoreMemory))))
 
-it.live("a GET is hedged, and a POST runs once", () =>
+it.live("a GET is hedged, and a POST or an upgrade runs once", () =>
   Effect.gen(function*() {
     let runs = 0
     const handler = Effect.suspend(() => ++runs === 1 ? Effect.never : Effect.delay(Effect.succeed(ok), 30))
     const url = yield* serveWith(yield* Hedge.make({ delay: 5 }), handler)
     assert.deepStrictEqual([(yield* call(url)).status, runs], [200, 2])
     assert.deepStrictEqual([(yield* call(url, POST)).status, runs], [200, 3])
+    const upgrade = { headers: { connection: "upgrade", upgrade: "echo" } }
+    assert.deepStrictEqual([(yield* call(url, upgrade)).status, runs], [200, 4])
   }))
 
 it.live("a GET does not make the calls in its handler idempotent", () =>
@@ -232,9 +331,11 @@ it.live("bad requests cannot open a route's breaker, and failures can", () =>
     const breaker = yield* CircuitBreaker.make({ name: "route", minimumCalls: 2 })
     const invalid = Effect.as(Schema.decodeUnknownEffect(Schema.Int)("x"), ok)
     assert.strictEqual((yield* call(yield* serveWith(breaker, invalid))).status, 400)
+    const unimplemented = Effect.succeed(HttpServerResponse.empty({ status: 501 }))
+    assert.strictEqual((yield* call(yield* serveWith(breaker, unimplemented))).status, 501)
     assert.strictEqual((yield* breaker.stats).failures, 0)
     const url = yield* serveWith(breaker, Effect.fail("broken"))
-    assert.deepStrictEqual([(yield* call(url)).status, (yield* call(url)).status], [500, 503])
+    for (const status of [500, 500, 503]) assert.strictEqual((yield* call(url)).status, status)
   }))
 
 it.live("a 5xx response counts as a failure, is not retried, and holds its permit until it has been sent", () =>

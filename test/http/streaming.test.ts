@@ -3,12 +3,13 @@ import { Effect, Fiber, Scheduler, type Scope, Stream } from "effect"
 import { Bulkhead, CircuitBreaker, Hedge, Policy, Retry, Timeout } from "effect-bulkhead"
 import { ClientPolicy } from "effect-bulkhead/http"
 import { HttpClient, HttpClientResponse } from "effect/http"
+import { TestClock } from "effect/testing"
 import { resultOf, start } from "../support.ts"
 import { adapters, clients, eventually, until, upstream } from "./support.ts"
 
 describe.each(clients)("a streamed body from the %s client", (_, layer) => {
   const test = (title: string, body: () => Effect.fn.Return<void, unknown, HttpClient.HttpClient | Scope.Scope>) =>
-    it.live(title, () => Effect.provide(Effect.scoped(Effect.gen(body)), layer))
+    it.effect(title, () => Effect.provide(Effect.scoped(Effect.gen(body)), layer))
   const clientWith = <S extends ClientPolicy.Source>(policy: S, options?: ClientPolicy.StreamingOptions) =>
     HttpClient.HttpClient.useSync(ClientPolicy.protectStreaming(policy, options))
   const endless = upstream((response) => response.write("first"))
@@ -36,12 +37,13 @@ describe.each(clients)("a streamed body from the %s client", (_, layer) => {
     const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1 })
     const client = yield* clientWith(bulkhead, { readWithin: 30 })
     const unread = yield* client.get(server.url)
+    yield* TestClock.adjust(30)
     yield* until(bulkhead.stats, ({ active }) => active === 0)
     assert.include((yield* Effect.flip(unread.text)).message, "not read within 30ms")
     yield* eventually(() => server.open.size === 0)
 
     const reader = yield* start((yield* client.get(server.url)).text)
-    yield* Effect.sleep(60)
+    yield* TestClock.adjust(60)
     for (const response of server.open) response.end(", last")
     assert.strictEqual(yield* Fiber.join(reader), "first, last")
   })
@@ -53,6 +55,7 @@ describe.each(clients)("a streamed body from the %s client", (_, layer) => {
       Policy.pipeline(yield* Timeout.make(500), bulkhead, yield* Retry.make({ idempotent: false }))
     )
     const response = yield* client.get(server.url)
+    yield* TestClock.adjust(500)
     yield* until(bulkhead.stats, ({ active }) => active === 0)
     assert.include((yield* Effect.flip(response.text)).message, "the body timed out")
     assert.strictEqual((yield* bulkhead.stats).admitted, 1)
@@ -68,7 +71,7 @@ describe.each(clients)("a streamed body from the %s client", (_, layer) => {
     )
     const reader = yield* start((yield* (yield* clientWith(policy)).get(server.url)).text)
     const { admitted } = yield* until(bulkhead.stats, ({ active }) => active === 1)
-    yield* Effect.sleep(50)
+    yield* TestClock.adjust(50)
     for (const response of server.open) response.destroy()
     assert.strictEqual(yield* resultOf(Fiber.join(reader)), "HttpClientError")
     assert.include(yield* bulkhead.stats, { admitted, active: 0, failed: 1 })
@@ -89,6 +92,40 @@ describe.each(clients)("a streamed body from the %s client", (_, layer) => {
     assert.include(yield* breaker.stats, { state: "Closed", failures: 0 })
   })
 
+  test("that times out is held against the server only if the server was the slow one", function*() {
+    const server = yield* endless
+    const breaker = yield* CircuitBreaker.make({ name: "api", minimumCalls: 1 })
+    const client = yield* clientWith(Policy.pipeline(yield* Timeout.make("1 minute"), breaker))
+    for (const [pause, state] of [["2 minutes", "Closed"], [0, "Open"]] as const) {
+      let chunks = 0
+      const { stream } = yield* client.get(server.url)
+      const reader = yield* start(Effect.flip(Stream.runForEach(stream, () => (chunks++, Effect.sleep(pause)))))
+      yield* eventually(() => chunks === 1)
+      yield* TestClock.adjust("1 minute")
+      yield* eventually(() => server.open.size === 0)
+      assert.strictEqual(yield* breaker.state, state)
+      yield* TestClock.adjust("1 minute")
+      assert.include((yield* Fiber.join(reader)).message, "the body timed out")
+    }
+  })
+
+  test("with no timeout lasts while the server keeps sending, and ends when it falls silent", function*() {
+    const server = yield* endless
+    const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1 })
+    let chunks = 0
+    const { stream } = yield* (yield* clientWith(bulkhead)).get(server.url)
+    const reader = yield* start(Effect.flip(Stream.runForEach(stream, () => Effect.sync(() => chunks++))))
+    for (let sent = 1; sent <= 3; sent++) {
+      yield* eventually(() => chunks === sent)
+      yield* TestClock.adjust("4 minutes")
+      if (sent < 3) { for (const response of server.open) response.write("more") }
+    }
+    assert.strictEqual((yield* bulkhead.stats).active, 1)
+    yield* TestClock.adjust("1 minute")
+    assert.include(yield* bulkhead.stats, { active: 0, failed: 1 })
+    assert.include((yield* Fiber.join(reader)).message, "stalled for 5m")
+  })
+
   test("is cut off when its bulkhead drains", function*() {
     const server = yield* endless
     const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1, drain: 0 })
@@ -99,7 +136,7 @@ describe.each(clients)("a streamed body from the %s client", (_, layer) => {
   })
 })
 
-it.live("an upgraded connection keeps its permit until its Scope closes", () =>
+it.effect("an upgraded connection keeps its permit until its Scope closes", () =>
   Effect.gen(function*() {
     const server = yield* upstream((response) =>
       response.socket!.write("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
@@ -108,7 +145,7 @@ it.live("an upgraded connection keeps its permit until its Scope closes", () =>
     const client = (yield* HttpClient.HttpClient).pipe(ClientPolicy.protectStreaming(bulkhead, { readWithin: 10 }))
     yield* Effect.scoped(Effect.gen(function*() {
       yield* (yield* client.get(server.url, { headers: { connection: "upgrade", upgrade: "echo" } })).upgrade
-      yield* Effect.sleep(30)
+      yield* TestClock.adjust("1 hour")
       assert.strictEqual((yield* bulkhead.stats).active, 1)
     }))
     assert.strictEqual((yield* bulkhead.stats).active, 0)

@@ -1,14 +1,18 @@
-import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { HttpClientError, TransportError } from "effect/http/HttpClientError"
+import type { HttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Stream from "effect/Stream"
-import { frameOf, wasCutOff } from "../../internal/kernel/Frame.ts"
+import { frameOf, timeLeft, wasCutOff } from "../../internal/kernel/Frame.ts"
 import { formatMillis } from "../../internal/runtime/clock.ts"
 import { collect, decodeError, streamOf } from "./body.ts"
+import type { BodyClock } from "./BodyClock.ts"
 import { type Body, GuardedResponse } from "./GuardedResponse.ts"
+import { timedOut, transportError } from "./verdict.ts"
+
+/** How long before a timeout the blame for it is settled: enough for this timer to fire before the timeout's. */
+const BLAME_MARGIN_MILLIS = 10
 
 /**
  * A body that one fiber reads while another, the attempt, stays inside the policy on its behalf. Whichever of the two
@@ -24,12 +28,19 @@ export class Download implements Body {
   private readonly ended = Deferred.makeUnsafe<void, HttpClientError>()
   /** From the attempt to the reader. */
   private readonly cutOff = Deferred.makeUnsafe<never, HttpClientError>()
+  private readonly clock: BodyClock
   private claimed = false
 
-  constructor(source: HttpClientResponse, maxBodySize: number | undefined, released: Effect.Effect<unknown>) {
+  constructor(
+    source: HttpClientResponse,
+    maxBodySize: number | undefined,
+    released: Effect.Effect<unknown>,
+    clock: BodyClock
+  ) {
+    this.clock = clock
     this.source = source
     this.released = released
-    this.bytes = Effect.runSync(Effect.cached(collect(source, this.stream, maxBodySize)))
+    this.bytes = Effect.runSync(Effect.cached(clock.waitFor(collect(source, this.stream, maxBodySize))))
     this.response = new GuardedResponse(source, this)
   }
 
@@ -39,7 +50,7 @@ export class Download implements Body {
       this.claimed = true
       // An aborted body can look like one that ended, so the cut comes first.
       const watch = <A, E>(pull: Effect.Effect<A, E>) =>
-        Effect.succeed(Effect.raceFirst(Deferred.await(this.cutOff), pull))
+        Effect.succeed(Effect.raceFirst(Deferred.await(this.cutOff), this.clock.waitFor(pull)))
       return Stream.transformPull(streamOf(this.source), watch).pipe(
         Stream.tapError((error) => Deferred.fail(this.ended, error)),
         Stream.onExit((exit) => this.drop(exit))
@@ -57,28 +68,48 @@ export class Download implements Body {
   }
 
   /** The rest of the attempt. `publish` gives the response to its reader. */
-  attend(publish: Effect.Effect<unknown>, readWithin: number): Effect.Effect<HttpClientResponse, HttpClientError> {
-    const ended = Effect.as(Deferred.await(this.ended), this.response)
-    const unread = () =>
-      Effect.andThen(this.cut(`the body was not read within ${formatMillis(readWithin)}`), Effect.interrupt)
-    return publish.pipe(
-      Effect.andThen(
-        Effect.timeoutOrElse(ended, { duration: readWithin, orElse: () => this.claimed ? ended : unread() })
-      ),
-      Effect.ensuring(Effect.withFiber((fiber) =>
-        wasCutOff(frameOf(fiber))
-          ? this.cut("the body timed out", new Cause.TimeoutError("The body timed out"))
-          : this.cut("the response was closed before its body was read: its Scope or its bulkhead closed")
-      ))
+  attend(
+    publish: Effect.Effect<unknown>,
+    readWithin: number,
+    defaultTimeout: number
+  ): Effect.Effect<HttpClientResponse, HttpClientError> {
+    const { request } = this.source
+    const late = () => timedOut(request, "the body timed out")
+    const closed = () =>
+      transportError(request, "the response was closed before its body was read: its Scope or its bulkhead closed")
+    const unread = this.giveUp(
+      readWithin,
+      () => !this.claimed,
+      () => transportError(request, `the body was not read within ${formatMillis(readWithin)}`)
+    )
+    const silent = () =>
+      timedOut(request, `the body stalled for ${formatMillis(defaultTimeout)}: set a timeout to wait longer`)
+    return Effect.withFiber((fiber) => {
+      const left = timeLeft(frameOf(fiber))
+      const overdue = left === Infinity
+        ? Effect.andThen(
+          this.clock.untilWaited(defaultTimeout),
+          Effect.andThen(this.cut(silent), Effect.failSync(silent))
+        )
+        : this.giveUp(left - BLAME_MARGIN_MILLIS, () => left > BLAME_MARGIN_MILLIS && this.clock.isReaderSlower, late)
+      const ended = Effect.as(Deferred.await(this.ended), this.response)
+      return Effect.ensuring(
+        Effect.raceAllFirst([unread, overdue, Effect.andThen(publish, ended)]),
+        Effect.suspend(() => this.cut(wasCutOff(frameOf(fiber)) ? late : closed))
+      )
+    })
+  }
+
+  /** If the reader is at fault after `millis`, ends the attempt by interruption, which no breaker holds against the server. */
+  private giveUp(millis: number, isAtFault: () => boolean, error: () => HttpClientError): Effect.Effect<never> {
+    return Effect.flatMap(
+      Effect.sleep(millis),
+      () => isAtFault() ? Effect.andThen(this.cut(error), Effect.interrupt) : Effect.never
     )
   }
 
-  private cut(description: string, cause?: unknown): Effect.Effect<unknown> {
-    const { request } = this.source
-    // Made only if a reader asks, as most have finished by now.
-    const error = Effect.failSync(() =>
-      new HttpClientError({ reason: new TransportError({ request, description, cause }) })
-    )
-    return Deferred.completeWith(this.cutOff, error)
+  /** The error is made only if a reader asks, as most have finished by now. */
+  private cut(error: () => HttpClientError): Effect.Effect<unknown> {
+    return Deferred.completeWith(this.cutOff, Effect.failSync(error))
   }
 }

@@ -62,6 +62,11 @@ export class GuardedResponse extends Inspectable.Class implements Response {
     return this.head.remoteAddress
   }
 
+  /** What the client made the response from, which says whether `fetch` followed a redirect. */
+  get source(): unknown {
+    return Reflect.get(this.head, "source")
+  }
+
   get stream(): Body["stream"] {
     return this.body.stream
   }

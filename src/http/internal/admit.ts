@@ -5,44 +5,60 @@ import * as HttpMethod from "effect/http/HttpMethod"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Scope from "effect/Scope"
+import { frameOf, timeLeft } from "../../internal/kernel/Frame.ts"
 import { failureOf } from "../../internal/kernel/outcome.ts"
 import { Repeat } from "../../internal/kernel/Repeat.ts"
 import * as Work from "../../Work.ts"
-import { ClientMistake, judgeCause, ServerFault, type Site } from "./answer.ts"
+import { ClientMistake, isFault, judgeCause, ServerFault, type Site } from "./answer.ts"
 import { isIdempotentMethod } from "./idempotence.ts"
+import { watchPipelined } from "./pipelining.ts"
 import { answerProblem } from "./problems.ts"
-import type { StallGuard } from "./sending.ts"
+import { isAwaitedUnwatched, type StallGuard } from "./sending.ts"
 import type { Apply } from "./source.ts"
+import type { UploadGuard } from "./UploadGuard.ts"
 
 type Response = HttpServerResponse.HttpServerResponse
 
 export type Handler<E, R> = Effect.Effect<Response, E, R | HttpServerRequest | Scope.Scope>
 
+/** What keeps a slow client from holding a permit. */
+export interface Guards {
+  readonly stalls: StallGuard
+  readonly uploads: UploadGuard
+}
+
 /** Runs a handler under its policy, and keeps the permits until the request's Scope closes after the last byte. */
 export const admit = <E, R>(
   handler: Handler<E, R>,
   choose: (request: HttpServerRequest) => Apply,
-  stalls: StallGuard,
+  { stalls, uploads }: Guards,
   site: Site | undefined
 ): Handler<E, R> =>
   // A client that has gone leaves the queue even if its route, once started, cannot be interrupted.
   Effect.interruptibleMask((restore) =>
     Effect.contextWith((context: Context.Context<HttpServerRequest | Scope.Scope>) => {
       const request = Context.get(context, HttpServerRequest)
+      watchPipelined(request)
       let started = false
-      const work = Effect.suspend(() => {
+      const work = Effect.withFiber((fiber) => {
         started = true
-        return Effect.matchCauseEffect(Effect.provideService(restore(handler), Repeat, undefined), {
+        const watched = timeLeft(frameOf(fiber)) === Infinity
+          ? uploads.watch(request, restore(handler))
+          : restore(handler)
+        return Effect.matchCauseEffect(Effect.provideService(watched, Repeat, undefined), {
           onSuccess: (response) =>
-            response.status < 500
-              ? Effect.as(Work.hold, response)
-              : Effect.andThen(Work.hold, Effect.fail(new ServerFault(request, response))),
+            Effect.andThen(
+              isAwaitedUnwatched(request.method, response) ? Effect.void : Work.hold,
+              isFault(response.status) ? Effect.fail(new ServerFault(request, response)) : Effect.succeed(response)
+            ),
           onFailure: (cause) => judgeCause(cause, site)
         })
       })
       const send = (response: Response) => stalls.watch(response, Context.get(context, Scope.Scope))
-      // A request's body can be read only once, so only a request without one can run twice.
-      const repeat = HttpMethod.hasBody(request.method) ? "never" : "concurrently"
+      // Only a read can run twice, and not one that takes over its connection.
+      const repeat = HttpMethod.hasBody(request.method) || request.headers.upgrade !== undefined
+        ? "never"
+        : "concurrently"
       return Effect.matchCauseEffect(Effect.provideService(choose(request)(work), Repeat, repeat), {
         onSuccess: (answer): Handler<E, R> =>
           answer instanceof ClientMistake ? Effect.failCause(answer.cause) : send(answer),

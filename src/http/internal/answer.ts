@@ -8,6 +8,7 @@ import * as HttpServerError from "effect/http/HttpServerError"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Schema from "effect/Schema"
+import { statusVerdict } from "../../internal/kernel/knownErrors/http.ts"
 import { Blameless, failureOf } from "../../internal/kernel/outcome.ts"
 import { isRejection } from "../../Rejection.ts"
 import { errorsOf, isRefusal } from "./problems.ts"
@@ -19,6 +20,9 @@ export interface Site {
   readonly group: HttpApiGroup.Top
   readonly endpoint: HttpApiEndpoint.Top
 }
+
+/** Any client can ask for what a server does not implement, so 501 and 505 are no more its fault than a 4xx. */
+export const isFault = (status: number): boolean => status >= 500 && statusVerdict(status) === "failure"
 
 /** Passes through a policy as a success, so that bad requests cannot open a breaker. */
 export class ClientMistake<E> {
@@ -63,6 +67,6 @@ export const judgeCause = <E>(cause: Cause.Cause<E>, site: Site | undefined): Ef
   const declared = site && failure && declaredStatus(site, failure.error)
   return Effect.flatMap(
     HttpServerError.causeResponse(cause),
-    ([{ status }]) => (declared ?? status) < 500 ? Effect.succeed(new ClientMistake(cause)) : Effect.failCause(cause)
+    ([{ status }]) => isFault(declared ?? status) ? Effect.failCause(cause) : Effect.succeed(new ClientMistake(cause))
   )
 }

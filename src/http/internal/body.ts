@@ -3,9 +3,10 @@ import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as HttpIncomingMessage from "effect/http/HttpIncomingMessage"
 import * as Stream from "effect/Stream"
+import { statusVerdict } from "../../internal/kernel/knownErrors/http.ts"
 import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import { type Body, GuardedResponse } from "./GuardedResponse.ts"
-import { hopeless, isUnsuccessful } from "./verdict.ts"
+import { hopeless } from "./verdict.ts"
 
 /** Far above an API's answer, and small enough that a full bulkhead of them fits in memory. */
 const DEFAULT_MAX_BYTES = 16 * 1024 * 1024
@@ -40,7 +41,7 @@ const capOf = (fiber: AnyFiber, maxBytes?: number): number =>
 
 const tooLarge = (response: HttpClientResponse, max: number): Effect.Effect<never, HttpClientError.HttpClientError> => {
   const error = decodeError(response, `the body is over ${max} bytes: raise maxBodySize, or read it as a stream`)
-  return Effect.fail(isUnsuccessful(response.status) && response.status !== 429 ? error : hopeless(error))
+  return Effect.fail(statusVerdict(response.status) === "failure" ? error : hopeless(error))
 }
 
 /** Counts the bytes as they come, since a length may be missing, or be that of a compressed body. */

@@ -5,12 +5,17 @@ import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import type * as Scope from "effect/Scope"
+import { frameOf, timeLeft } from "../../internal/kernel/Frame.ts"
+import { Judged } from "../../internal/kernel/knownErrors.ts"
+import { isSafeMethod, retryAfterHeader, statusVerdict, wasRedirected } from "../../internal/kernel/knownErrors/http.ts"
 import { failureOf } from "../../internal/kernel/outcome.ts"
 import { Repeat } from "../../internal/kernel/Repeat.ts"
+import { formatMillis } from "../../internal/runtime/clock.ts"
 import { buffer } from "./body.ts"
 import type { Apply } from "./source.ts"
 import { isRefusedLocally, wasNeverSent } from "./unsent.ts"
-import { hopeless, isUnsuccessful, Unsuccessful } from "./verdict.ts"
+import { hopeless, timedOut, transportError, Unsuccessful } from "./verdict.ts"
+import { Inconclusive, type WriteAttempts } from "./WriteAttempts.ts"
 
 export type Attempt<R = never> = Effect.Effect<HttpClientResponse, unknown, R>
 
@@ -21,7 +26,10 @@ export interface Exchange {
   readonly send: Attempt<Scope.Scope>
   readonly policy: Apply
   readonly repeat: Repeat
+  /** Only for a write that may be repeated after it has taken effect. */
+  readonly writes: WriteAttempts | undefined
   readonly maxBodySize: number | undefined
+  readonly defaultTimeout: number
 }
 
 /**
@@ -30,24 +38,35 @@ export interface Exchange {
  */
 const filtered = new WeakMap<HttpClientResponse, HttpClientError.StatusCodeError>()
 
-const judge = (response: HttpClientResponse): Attempt =>
-  isUnsuccessful(response.status)
-    ? Effect.flatMap(Clock.currentTimeMillis, (now) => Effect.fail(new Unsuccessful(response, now)))
-    : Effect.succeed(response)
+const judge = ({ request, writes }: Exchange, response: HttpClientResponse): Attempt => {
+  const { headers, status } = response
+  if (status < 400) return Effect.succeed(response)
+  return Effect.flatMap(Clock.currentTimeMillis, (now) => {
+    const error = statusVerdict(status) === "answer"
+      ? writes?.doubt(response, now)
+      : new Unsuccessful(request, response, retryAfterHeader(status, headers["retry-after"], now))
+    return error === undefined ? Effect.succeed(response) : Effect.fail(error)
+  })
+}
 
 const onFailure = (cause: Cause.Cause<unknown>, { maxBodySize, request }: Exchange): Attempt => {
   const defect = cause.reasons.find(Cause.isDieReason)?.defect
   const error = isRefusedLocally(defect)
-    ? new HttpClientError.HttpClientError({ reason: new HttpClientError.TransportError({ request, cause: defect }) })
+    ? transportError(request, "the request cannot be sent", defect)
     : failureOf(cause)?.error
   if (!HttpClientError.isHttpClientError(error)) return Effect.failCause(cause)
-  if (wasNeverSent(error)) return Effect.fail(hopeless(error))
   const { reason } = error
-  if (reason._tag !== "StatusCodeError") return Effect.failCause(cause)
-  return Effect.flatMap(buffer(reason.response, maxBodySize), (response) => {
-    filtered.set(response, reason)
-    return judge(response)
-  })
+  if (reason._tag === "StatusCodeError") {
+    return Effect.map(buffer(reason.response, maxBodySize), (response) => {
+      filtered.set(response, reason)
+      return response
+    })
+  }
+  // Under `followRedirects` the error is a later hop's, and the write itself has been answered.
+  if (!isSafeMethod(request.method) && wasRedirected(request, reason.request)) {
+    Object.assign(error, { [Judged]: "failure" })
+  }
+  return wasNeverSent(error) ? Effect.fail(hopeless(error)) : Effect.failCause(cause)
 }
 
 const deliver = (response: HttpClientResponse): Attempt => {
@@ -61,22 +80,66 @@ const deliver = (response: HttpClientResponse): Attempt => {
   )
 }
 
-/** Each attempt has a Scope of its own, so its connection is gone before its permit is. `take` may claim a response. */
-export const attempt = (
-  exchange: Exchange,
-  take?: (response: HttpClientResponse) => Attempt | undefined
-): Attempt =>
-  Effect.scoped(Effect.matchCauseEffect(Effect.provideService(exchange.send, Repeat, undefined), {
-    onSuccess: (response) => take?.(response) ?? Effect.flatMap(buffer(response, exchange.maxBodySize), judge),
+/** With no timeout around it, a server that never finishes would keep the permit for ever. */
+const inTime = <R>({ defaultTimeout, request }: Exchange, receive: Attempt<R>): Attempt<R> =>
+  Effect.withFiber((fiber) =>
+    timeLeft(frameOf(fiber)) !== Infinity ? receive : Effect.timeoutOrElse(receive, {
+      duration: defaultTimeout,
+      orElse: () =>
+        Effect.fail(
+          timedOut(request, `no whole response in ${formatMillis(defaultTimeout)}: set a timeout to wait longer`)
+        )
+    })
+  )
+
+/** Takes the responses whose body is not to be read into memory. */
+export interface Streamer {
+  wants(response: HttpClientResponse): boolean
+  take(response: HttpClientResponse): Attempt
+}
+
+/** Each attempt has a Scope of its own, so its connection is gone before its permit is. */
+export const attempt = (exchange: Exchange, streamer?: Streamer): Attempt => {
+  const receive = Effect.matchCauseEffect(Effect.provideService(exchange.send, Repeat, undefined), {
+    onSuccess: (response) =>
+      streamer?.wants(response) === true ? Effect.succeed(response) : buffer(response, exchange.maxBodySize),
     onFailure: (cause) => onFailure(cause, exchange)
-  }))
-
-/** When the attempts run out on a status, the caller gets that last response, as from a client with no policy. */
-export const underPolicy = (policy: Apply, repeat: Repeat | (() => Repeat), work: Attempt): Attempt =>
-  Effect.matchEffect(Effect.provideService(policy(work), Repeat, repeat), {
-    onSuccess: deliver,
-    onFailure: (error) => error instanceof Unsuccessful ? deliver(error.response!) : Effect.fail(error)
   })
+  const whole = Effect.scoped(Effect.flatMap(
+    inTime(exchange, receive),
+    (response) =>
+      streamer?.wants(response) === true && !filtered.has(response)
+        ? streamer.take(response)
+        : judge(exchange, response)
+  ))
+  return exchange.writes?.track(whole) ?? whole
+}
 
-export const buffered = (exchange: Exchange): Attempt =>
-  underPolicy(exchange.policy, exchange.repeat, attempt(exchange))
+/**
+ * When the attempts run out on a status, the caller gets that last response, as from a client with no policy. `isOver`
+ * says that no further attempt may start.
+ */
+export const underPolicy = (
+  { policy, repeat, request, writes }: Exchange,
+  work: Attempt,
+  isOver?: () => boolean
+): Attempt =>
+  Effect.matchEffect(
+    Effect.provideService(
+      policy(work),
+      Repeat,
+      () => isOver?.() === true || writes?.isPointless === true ? "never" : repeat
+    ),
+    {
+      onSuccess: deliver,
+      onFailure: (error) => {
+        if (error instanceof Inconclusive && writes?.mayHaveTakenEffect === true) {
+          const description = `one attempt got ${error.response!.status}, but another may have taken effect`
+          return Effect.fail(transportError(request, description))
+        }
+        return error instanceof Unsuccessful ? deliver(error.response!) : Effect.fail(error)
+      }
+    }
+  )
+
+export const buffered = (exchange: Exchange): Attempt => underPolicy(exchange, attempt(exchange))

@@ -1,17 +1,31 @@
 import type * as HttpBody from "effect/http/HttpBody"
-import type * as HttpClientRequest from "effect/http/HttpClientRequest"
+import type { HttpClientRequest } from "effect/http/HttpClientRequest"
+import { isSafeMethod } from "../../internal/kernel/knownErrors/http.ts"
+import type { Repeat } from "../../internal/kernel/Repeat.ts"
+import { fitsInMemory, formOf } from "./form.ts"
 
-const IDEMPOTENT: ReadonlySet<string> = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PUT", "DELETE"])
+export const isIdempotentMethod = (method: string): boolean =>
+  isSafeMethod(method) || method === "PUT" || method === "DELETE"
 
-export const isIdempotentMethod = (method: string): boolean => IDEMPOTENT.has(method)
+const hasKey = (request: HttpClientRequest): boolean => Boolean(request.headers["idempotency-key"])
 
-export const isIdempotent = (request: HttpClientRequest.HttpClientRequest): boolean =>
-  isIdempotentMethod(request.method) || Boolean(request.headers["idempotency-key"])
+/** Whether a repeat is safe only because the server recognises it, by a key and often by comparing the bodies. */
+export const isKeyed = (request: HttpClientRequest): boolean => hasKey(request) || !isIdempotentMethod(request.method)
 
-/** Whether a second attempt would send the same bytes. A stream may have been used up by the first. */
-export const isReplayable = (body: HttpBody.HttpBody): boolean => {
+/** Whether there is a body for a second attempt. A stream may have been used up by the first. */
+const isReplayable = (body: HttpBody.HttpBody): boolean => {
   if (body._tag !== "Raw") return body._tag !== "Stream"
   const raw = body.body
   return typeof raw === "string" || ArrayBuffer.isView(raw) || raw instanceof ArrayBuffer || raw instanceof Blob ||
     raw instanceof URLSearchParams || raw instanceof FormData
+}
+
+/** `idempotent` is the user's word on the request, if they gave one. */
+export const repeatFor = (request: HttpClientRequest, idempotent: boolean | undefined): Repeat => {
+  if (!isReplayable(request.body)) return "never"
+  const form = formOf(request.body)
+  if (form !== undefined && isKeyed(request) && !fitsInMemory(form)) return "withoutEffect"
+  if (idempotent ?? isSafeMethod(request.method)) return "concurrently"
+  // Two copies of a write that race can each make the other fail, so a write is not hedged.
+  return idempotent ?? (isIdempotentMethod(request.method) || hasKey(request)) ? "sequentially" : "withoutEffect"
 }

@@ -18,6 +18,13 @@ const unavailable = ProblemDetails.toResponse({
   detail: "The service cannot take this request now."
 })
 
+const unfinished = ProblemDetails.toResponse({
+  type: ProblemDetails.blankType,
+  status: 503,
+  title: "Service Unavailable",
+  detail: "The service could not finish this request. Part of it may have taken effect."
+})
+
 const timedOut = ProblemDetails.toResponse({
   type: ProblemDetails.blankType,
   status: 504,
@@ -31,7 +38,8 @@ const isTimeout = (error: unknown): boolean =>
   Cause.isTimeoutError(HttpClientError.isHttpClientError(error) ? error.cause : error)
 
 /** Whether a response is the answer to a rejection, whatever headers it has gained since. */
-export const isRefusal = (response: Response): boolean => response.body === unavailable.body
+export const isRefusal = (response: Response): boolean =>
+  response.body === unavailable.body || response.body === unfinished.body
 
 export const errorsOf = (cause: Cause.Cause<unknown>): Array<unknown> =>
   cause.reasons.flatMap((reason) =>
@@ -52,7 +60,7 @@ export const answerProblem = <E>(cause: Cause.Cause<E>, mayRepeat: boolean): Eff
   }
   if (!errors.every(isRejection)) return Effect.succeed(timedOut)
   const [rejection] = errors
-  return Effect.succeed(HttpServerResponse.setHeaders(unavailable, {
+  return Effect.succeed(HttpServerResponse.setHeaders(mayRepeat ? unavailable : unfinished, {
     ...mayRepeat && { "retry-after": String(secondsToWait(rejection)) },
     // A connection that is kept alive would go on bringing requests to a server that is shutting down.
     ...rejection.reason._tag === "Closed" && { connection: "close" }

@@ -31,12 +31,24 @@ const isReadable = (raw: unknown): raw is Readable =>
   Predicate.hasProperty(raw, Symbol.asyncIterator) && Predicate.hasProperty(raw, "destroy")
 
 const isLong = (body: HttpBody.HttpBody): boolean =>
-  body._tag === "Stream" ||
+  body._tag === "Stream" || body._tag === "FormData" ||
   (body._tag === "Uint8Array" && body.contentLength > PIECE) ||
   (body._tag === "Raw" && isLongRaw(body.body))
 
 const isLongRaw = (raw: unknown): boolean =>
-  raw instanceof ReadableStream || isReadable(raw) || (raw instanceof Uint8Array && raw.length > PIECE)
+  raw instanceof ReadableStream || isReadable(raw) ||
+  ((raw instanceof Uint8Array || typeof raw === "string") && raw.length > PIECE)
+
+/** A short body is the socket's to send, but Node's server waits for some, without limit if the client does not read. */
+export const isAwaitedUnwatched = (method: string, { body }: Response): boolean =>
+  method === "HEAD" || (body._tag === "Raw" && !isLongRaw(body.body))
+
+/** Encodes a form here, as the server would, so that its bytes can be watched. */
+const withoutForm = (response: Response): Response => {
+  if (response.body._tag !== "FormData") return response
+  const { body, headers } = new globalThis.Response(response.body.formData)
+  return HttpServerResponse.setBody(response, HttpBody.raw(body, { contentType: headers.get("content-type")! }))
+}
 
 /** A source that is never read, because the client has gone, is closed with the request's Scope. */
 const asStream = (body: HttpBody.HttpBody, scope: Scope.Scope): Effect.Effect<Bytes> => {
@@ -49,6 +61,7 @@ const asStream = (body: HttpBody.HttpBody, scope: Scope.Scope): Effect.Effect<By
       Stream.fromReadableStream({ evaluate: () => raw, onError: identity })
     )
   }
+  if (typeof raw === "string") return Effect.succeed(Stream.succeed(new TextEncoder().encode(raw)))
   if (!isReadable(raw)) return Effect.succeed(Stream.succeed(raw as Uint8Array))
   return Effect.as(Scope.addFinalizer(scope, Effect.sync(() => raw.destroy())), Stream.fromAsyncIterable(raw, identity))
 }
@@ -84,8 +97,9 @@ export class StallGuard {
   /** The body is changed at the last moment, so that other middleware sees the response as the handler made it. */
   watch(response: Response, scope: Scope.Scope): Effect.Effect<Response, never, HttpServerRequest> {
     if (!isLong(response.body)) return Effect.succeed(response)
-    return HttpEffect.withPreResponseHandler(Effect.succeed(response), (_, final) => {
-      if (!isLong(final.body)) return Effect.succeed(final)
+    return HttpEffect.withPreResponseHandler(Effect.succeed(response), (_, made) => {
+      if (!isLong(made.body)) return Effect.succeed(made)
+      const final = withoutForm(made)
       return Effect.map(asStream(final.body, scope), (stream) =>
         final.pipe(
           HttpServerResponse.setBody(HttpBody.stream(this.paced(stream))),

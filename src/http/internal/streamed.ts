@@ -4,8 +4,9 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Scope from "effect/Scope"
-import type { AnyFiber } from "../../internal/runtime/clock.ts"
+import { type AnyFiber, clockOf, nowOn } from "../../internal/runtime/clock.ts"
 import { hasNoBody } from "./body.ts"
+import { BodyClock } from "./BodyClock.ts"
 import { Download } from "./Download.ts"
 import { type Attempt, attempt, type Exchange, underPolicy } from "./exchange.ts"
 
@@ -24,23 +25,24 @@ export const streamed = (exchange: Exchange, readWithin: number): Attempt<Scope.
     const attempts = new Set<AnyFiber>()
     let download: Download | undefined
 
-    const commit = (response: HttpClientResponse): Attempt =>
+    const commit = (response: HttpClientResponse, began: number): Attempt =>
       Effect.withFiber((winner) => {
-        download = new Download(response, exchange.maxBodySize, Deferred.await(released))
+        download = new Download(response, exchange.maxBodySize, Deferred.await(released), new BodyClock(winner, began))
         for (const other of attempts) if (other !== winner) other.interruptUnsafe(winner.id)
-        return download.attend(Deferred.succeed(head, download.response), readWithin)
+        return download.attend(Deferred.succeed(head, download.response), readWithin, exchange.defaultTimeout)
       })
     const work = Effect.withFiber((fiber) => {
       if (download !== undefined) return Effect.interrupt
       attempts.add(fiber)
+      const began = nowOn(clockOf(fiber))
       return Effect.ensuring(
-        attempt(exchange, (response) => isStreamed(response) ? commit(response) : undefined),
+        attempt(exchange, { wants: isStreamed, take: (response) => commit(response, began) }),
         Effect.sync(() => attempts.delete(fiber))
       )
     })
 
     const fiber = yield* Effect.forkDetach(
-      underPolicy(exchange.policy, () => download === undefined ? exchange.repeat : "never", work),
+      underPolicy(exchange, work, () => download !== undefined),
       { startImmediately: true }
     )
     // A Scope of its own, so that a finished exchange leaves nothing behind in a long-lived one.

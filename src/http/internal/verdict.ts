@@ -1,29 +1,30 @@
+import * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
-import * as Headers from "effect/http/Headers"
-import * as HttpClientError from "effect/http/HttpClientError"
+import { HttpClientError, StatusCodeError, TransportError } from "effect/http/HttpClientError"
+import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
-import * as Result from "effect/Result"
 import { Blameless } from "../../internal/kernel/outcome.ts"
 
-// What a policy is told about an attempt: whether to blame the server, and when to try again.
+// The errors by which a policy is told about an attempt. Their verdicts come from the built-in table.
 
-/** The statuses that a policy sees as failures. */
-export const isUnsuccessful = (status: number): boolean => status >= 500 || status === 408 || status === 429
-
-/** Stands for an unsuccessful response while it passes through a policy. The caller gets the response itself. */
-export class Unsuccessful extends HttpClientError.HttpClientError {
+/** Stands for a response while it passes through a policy as a failure. The caller gets the response itself. */
+export class Unsuccessful extends HttpClientError {
   readonly retryAfter: Duration.Duration | undefined
 
-  constructor(response: HttpClientResponse, nowMillis: number) {
-    super({ reason: new HttpClientError.StatusCodeError({ request: response.request, response }) })
-    const { headers, status } = response
-    const parsed = Headers.parseRetryAfter((status === 429 || status === 503 ? headers["retry-after"] : "") ?? "")
-    this.retryAfter = Result.isSuccess(parsed) ? Headers.retryAfterDelay(parsed.success, nowMillis) : undefined
-    // A server that rations its callers is working.
-    if (status === 429) Object.assign(this, { [Blameless]: true })
+  /** `request` is the one that the caller made, before any redirect. */
+  constructor(request: HttpClientRequest, response: HttpClientResponse, retryAfterMillis: number | undefined) {
+    super({ reason: new StatusCodeError({ request, response }) })
+    this.retryAfter = retryAfterMillis === undefined ? undefined : Duration.millis(retryAfterMillis)
   }
 }
 
 /** Marks an error that comes from the request and not from the server's health: another attempt would end the same. */
-export const hopeless = (error: HttpClientError.HttpClientError): HttpClientError.HttpClientError =>
+export const hopeless = (error: HttpClientError): HttpClientError =>
   Object.assign(error, { [Blameless]: true, retryAfter: Duration.infinity })
+
+export const transportError = (request: HttpClientRequest, description: string, cause?: unknown): HttpClientError =>
+  new HttpClientError({ reason: new TransportError({ request, description, cause }) })
+
+/** A timeout where the types allow only a client's error. */
+export const timedOut = (request: HttpClientRequest, description: string): HttpClientError =>
+  transportError(request, description, new Cause.TimeoutError(description))

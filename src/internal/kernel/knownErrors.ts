@@ -10,6 +10,12 @@ import { followedRedirect } from "./knownErrors/redirects.ts"
 
 export type { Verdict }
 
+/** Holds the verdict on an error of an adapter's, which knows more about the call than the table can. */
+export const Judged = "~effect-bulkhead/Judged" as const
+
+/** Marks an error whose `retryAfter` is an adapter's guess, so that a retry may come sooner. */
+export const Guessed = "~effect-bulkhead/Guessed" as const
+
 /** The most errors that one verdict looks at, so that an AggregateError that contains itself costs little. */
 const MAX_ERRORS = 256
 
@@ -25,6 +31,8 @@ export const builtInVerdict = (error: unknown): Verdict | undefined => {
   const judge = (error: unknown, depth: number): Verdict | undefined => {
     if (typeof error !== "object" || error === null || depth > MAX_DEPTH || left-- <= 0) return undefined
     if (followedRedirect(error)) return "failure"
+    const judged = field(error, Judged)
+    if (judged !== undefined) return judged as Verdict
     const inner = (cause: unknown) => judge(cause, depth + 1)
     const errors = field(error, "errors")
     // Node gives an AggregateError the code of its first member, which says nothing of the others.
