@@ -1,5 +1,7 @@
 import { describe, it } from "@effect/vitest"
+import { Effect, type Scope } from "effect"
 import { hasRedis, HOW_TO_INSTALL } from "../examples/fleet/redisServer.ts"
+import { observed } from "./support.ts"
 
 export { hasRedis, type RedisServer, redisServer, redisServerWith } from "../examples/fleet/redisServer.ts"
 export * from "./redis/deployments.ts"
@@ -19,3 +21,9 @@ export const describeWithRedis = (name: string, tests: () => void): void => {
   process.stderr.write(`Skipped "${name}": ${HOW_TO_INSTALL}\n`)
   describe.skip(name, tests)
 }
+
+/** A test on the real clock, with logs and metrics of its own. It runs beside its neighbours, since they mostly wait. */
+export const liveTest = (
+  name: string,
+  body: (seen: { readonly logs: Array<string> }) => Generator<Effect.Effect<unknown, unknown, Scope.Scope>, void, never>
+): void => it.live(name, () => observed((seen) => Effect.gen(() => body(seen))), { concurrent: true })

@@ -9,27 +9,22 @@ const { callers, lease, limit, providerUrl, redisUrl }: Settings = JSON.parse(pr
 const options = { name: "provider", limit, queue: { size: callers, maxWait: "2 seconds" } } as const
 
 const outcomes: Record<string, number> = {}
-const startedAt = new Map<number, number>()
-let slowest = 0
+const ended = Array.from({ length: callers }, () => 0)
 
 const request = Work.tryPromise((signal) => fetch(providerUrl, { signal }).then((response) => response.text()))
 
 const keepCalling = (bulkhead: Policy.Policy<FleetBulkhead.Errors<"provider">>, caller: number) =>
   Effect.forever(Effect.gen(function*() {
-    startedAt.set(caller, performance.now())
     const outcome = yield* Effect.match(bulkhead(request), {
       onSuccess: () => "ok",
       onFailure: (error) => error._tag === "BulkheadError" ? error.reason._tag : error._tag
     })
-    slowest = Math.max(slowest, performance.now() - startedAt.get(caller)!)
+    ended[caller]++
     outcomes[outcome] = (outcomes[outcome] ?? 0) + 1
     if (outcome !== "ok") yield* Effect.sleep("50 millis")
   }))
 
-const progress = (): Progress => ({
-  outcomes,
-  slowest: Math.max(slowest, performance.now() - Math.min(...startedAt.values()))
-})
+const progress = (): Progress => ({ outcomes, ended })
 
 const run = (bulkhead: Policy.Policy<FleetBulkhead.Errors<"provider">>) => {
   process.on("message", () => process.send!(progress()))

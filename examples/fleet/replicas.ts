@@ -1,6 +1,8 @@
 // Starts replica.ts in a process of its own.
 import { Effect } from "effect"
 import { fork } from "node:child_process"
+import { join } from "node:path"
+import { fileURLToPath } from "node:url"
 
 export interface Settings {
   readonly providerUrl: string
@@ -14,15 +16,23 @@ export interface Settings {
 export interface Progress {
   /** Calls by how they ended: "ok", a reason for refusal or an error's tag. */
   readonly outcomes: Readonly<Record<string, number>>
-  /** In milliseconds, of all calls so far, ended or not. */
-  readonly slowest: number
+  /** For each caller, how many of its calls have ended. */
+  readonly ended: ReadonlyArray<number>
+}
+
+export interface Launch {
+  readonly nodeFlags?: ReadonlyArray<string>
+  /** The checkout whose replica.ts to run. Default: this one. */
+  readonly root?: string
 }
 
 /** Returns once the replica is calling. It is killed when the Scope closes. */
-export const startReplica = Effect.fnUntraced(function*(settings: Settings, nodeFlags: ReadonlyArray<string> = []) {
+export const startReplica = Effect.fnUntraced(function*(settings: Settings, launch: Launch = {}) {
+  const { nodeFlags = [], root = fileURLToPath(new URL("../..", import.meta.url)) } = launch
   const child = yield* Effect.acquireRelease(
     Effect.sync(() =>
-      fork(new URL("replica.ts", import.meta.url), [JSON.stringify(settings)], {
+      fork(join(root, "examples/fleet/replica.ts"), [JSON.stringify(settings)], {
+        cwd: root,
         execArgv: ["--import", "tsx", ...nodeFlags]
       })
     ),

@@ -1,7 +1,8 @@
 import { Clock, Context, Effect, Latch, Layer, Option, type Scope } from "effect"
+import { RateLimit } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 import { RedisConnection } from "effect-bulkhead/redis"
-import { Redis } from "effect/persistence"
+import { RateLimiter, Redis } from "effect/persistence"
 import { TestClock } from "effect/testing"
 import type { Report, Store } from "../../src/fleet/internal/protocol.ts"
 import { redisServer } from "../redis.ts"
@@ -60,6 +61,13 @@ export const connect = Effect.fnUntraced(function*(
   const services = yield* Effect.orDie(Layer.build(Layer.fresh(Layer.provideMerge(layer, client))))
   return { redis: Context.get(services, Redis.Redis), store: Context.get(services, FleetStore.FleetStore) }
 })
+
+export const rateLimitAt = (redis: Redis.Redis["Service"], options: RateLimit.Options) =>
+  RateLimit.make(options).pipe(
+    Effect.provideServiceEffect(RateLimiter.RateLimiter, RateLimiter.make),
+    Effect.provideServiceEffect(RateLimiter.RateLimiterStore, RateLimiter.makeStoreRedis()),
+    Effect.provideService(Redis.Redis, redis)
+  )
 
 /** A server of its own, and a client of it. */
 export const redisBackend = Effect.gen(function*() {

@@ -28,7 +28,11 @@ export const command = <A = unknown>(server: { readonly url: string }, ...args: 
   })
 
 /** Repeats a command until its answer, as JSON, matches. */
-export const untilAnswer = (server: RedisServer, pattern: RegExp, ...args: Array<string>): Effect.Effect<void> =>
+export const untilAnswer = (
+  server: { readonly url: string },
+  pattern: RegExp,
+  ...args: Array<string>
+): Effect.Effect<void> =>
   Effect.gen(function*() {
     while (!pattern.test(JSON.stringify(yield* command(server, ...args)))) yield* Effect.promise(() => sleep(20))
   })

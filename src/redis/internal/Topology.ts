@@ -1,4 +1,5 @@
 import * as Arr from "effect/Array"
+import { setTimeout as sleep } from "node:timers/promises"
 import { Connection } from "./Connection.ts"
 import { discover, firstAnswer, type Layout } from "./discover.ts"
 import { type Address, type Credentials, format, type Settings } from "./settings.ts"
@@ -10,6 +11,9 @@ const RECONNECT_AFTER = 100
 /** After a Sentinel's failover the old primary can take writes for many seconds, with no error to show it. */
 const SENTINEL_POLL = 1000
 
+/** How long commands wait for that poll, so that silent Sentinels do not hold up a primary that answers. */
+const SENTINEL_WAIT = 100
+
 export const sameAddress = (a: Address, b: Address): boolean => a.port === b.port && a.host === b.host
 
 /** Knows where the primaries are, and keeps one shared connection to each server in use. */
@@ -20,6 +24,7 @@ export class Topology {
   private suspect = true
   private askedAt = 0
   private asking: Promise<Layout> | undefined = undefined
+  private polling: Promise<unknown> | undefined = undefined
   private closed = false
 
   constructor(settings: Settings) {
@@ -31,8 +36,9 @@ export class Topology {
     const { known } = this
     if (known === undefined) return this.refresh()
     if (this.suspect) return this.refresh().catch(() => known)
-    if (known.mode === "sentinel" && performance.now() >= this.askedAt + SENTINEL_POLL) this.refresh().catch(() => {})
-    return known
+    if (known.mode !== "sentinel" || performance.now() < this.askedAt + SENTINEL_POLL) return known
+    await (this.polling ??= Promise.race([this.refresh().catch(() => {}), sleep(SENTINEL_WAIT)]))
+    return this.known ?? known
   }
 
   /** Any primary, if there is no key. A slot that nobody serves goes to any as well, which says so. */
@@ -72,7 +78,7 @@ export class Topology {
 
   private refresh(): Promise<Layout> {
     return this.asking ??= this.ask().finally(() => {
-      this.asking = undefined
+      this.asking = this.polling = undefined
       this.suspect = false
       this.askedAt = performance.now()
     })

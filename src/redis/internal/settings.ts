@@ -89,7 +89,7 @@ const concealed = ({ sentinel, tls, url, ...rest }: Options) => ({
 
 export const settingsOf = (options: Options): Effect.Effect<Settings> =>
   Effect.map(
-    check("a Redis connection", schema, Predicate.isObject(options) ? concealed(options) : conceal(options)),
+    check("a Redis connection", schema, Predicate.isObject(options) ? concealed(options) : {}),
     ({ sentinel = {}, timeout = DEFAULT_TIMEOUT, tls = {}, url: { secure, ...url } }) => ({
       ...url,
       tls: secure ? tls : undefined,
