@@ -18,6 +18,13 @@ const PaymentsLive = Payments.layer.pipe(Layer.provide(FleetStore.layerRedis), L
 const charge = Work.tryPromise((signal) => provider.charge(499, { signal })).pipe(Payments.protect)
 // #endregion
 
+// #region sentinel
+export const ThroughSentinel = RedisConnection.layer({
+  url: ["redis://sentinel-1:26379", "redis://sentinel-2:26379"],
+  sentinel: { name: "main" }
+})
+// #endregion
+
 // #region token
 const settle = Effect.gen(function*() {
   const oneAtATime = yield* FleetBulkhead.make({ name: "settlement", limit: 1 })

@@ -1,11 +1,21 @@
 import { assert, describe, it } from "@effect/vitest"
-import { Effect, Fiber, Layer, Metric, Option, Scheduler, Schema, Stream } from "effect"
+import { Clock, Effect, Fiber, Layer, Metric, Option, Scheduler, Schema, Stream } from "effect"
 import { Dependency, Hedge, Status } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 import { FakeDependency } from "effect-bulkhead/testing"
 import { TestClock } from "effect/testing"
 import { defectOf, observed, resultOf, start, startMany, stateOf } from "../support.ts"
 import { becomes, join, memoryBackend, queue, statBecomes, token, Wire } from "./support.ts"
+
+/** The test's clock, with a way to move it on that fires no timer. */
+const jumpingClock = Clock.clockWith((base) => {
+  let offset = 0
+  const clock: Clock.Clock = Object.assign(Object.create(base), {
+    currentTimeMillisUnsafe: () => base.currentTimeMillisUnsafe() + offset,
+    monotonicTimeNanosUnsafe: () => base.monotonicTimeNanosUnsafe() + BigInt(offset) * 1_000_000n
+  })
+  return Effect.succeed({ clock, jump: (millis: number) => Effect.sync(() => offset += millis) })
+})
 
 describe("FleetBulkhead", () => {
   it.effect.each<[object, string]>([
@@ -87,6 +97,42 @@ describe("FleetBulkhead", () => {
       assert.strictEqual(fleet.wire.delivered.length, reports)
       assert.strictEqual(yield* resultOf(fleet(Effect.void)), "ok")
     }))
+
+  it.effect("a dead process's permit comes back when its lease ends", () =>
+    Effect.gen(function*() {
+      const { store } = yield* memoryBackend
+      const [dead, next] = [yield* join(store), yield* join(store, { queue })]
+      yield* start(dead(Effect.never))
+      yield* TestClock.adjust(0)
+      dead.wire.state = "cut"
+      const waiter = yield* start(next(Effect.void))
+      yield* TestClock.adjust(9999)
+      assert.strictEqual(stateOf(waiter), "pending")
+      yield* TestClock.adjust(251)
+      assert.strictEqual(stateOf(waiter), "ok")
+    }))
+
+  it.effect("no lease ends because the store's clock jumps forward", () =>
+    Effect.gen(function*() {
+      const { clock, jump } = yield* jumpingClock
+      const { store } = yield* Effect.provideService(memoryBackend, Clock.Clock, clock)
+      const [holder, other] = [yield* join(store, { limit: 2 }), yield* join(store, { limit: 2, lease: "1 hour" })]
+      yield* Effect.all([holder.scoped, other.scoped])
+      yield* jump(60_000)
+      assert.strictEqual(yield* resultOf(other(Effect.void)), "Full")
+    }))
+
+  it.effect("a process that was frozen for longer than its lease goes straight on", () =>
+    Effect.flatMap(jumpingClock, ({ clock, jump }) =>
+      Effect.gen(function*() {
+        const { store } = yield* memoryBackend
+        const options = { limit: 2, whenStoreDown: { localLimit: 2 } }
+        const [a, b] = [yield* join(store, options), yield* join(store, options)]
+        yield* Effect.all([a.scoped, b.scoped])
+        yield* jump(600_000)
+        assert.isAbove(yield* a(token), 0)
+        assert.strictEqual((yield* a.stats).store, "up")
+      }).pipe(Effect.provideService(Clock.Clock, clock))))
 
   it.effect("an outage shows in the status, the metrics and the log, once", () =>
     observed(({ logs }) =>

@@ -1,4 +1,4 @@
-import { describe, it } from "@effect/vitest"
+import { describe, it, vi } from "@effect/vitest"
 import { Effect } from "effect"
 import { describeWithRedis } from "../redis.ts"
 import { observed } from "../support.ts"
@@ -6,9 +6,12 @@ import { leases } from "./contract/leases.ts"
 import { sharing } from "./contract/sharing.ts"
 import { memoryBackend, redisBackend, type Test } from "./support.ts"
 
+// The tests on Redis spend their time waiting for leases.
+vi.setConfig({ maxConcurrency: 10 })
+
 const contract = (test: Test): void => {
-  sharing(test)
   leases(test)
+  sharing(test)
 }
 
 describe("the memory store, under TestClock", () =>

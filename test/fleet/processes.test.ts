@@ -92,42 +92,28 @@ describeWithRedis("a fleet of real processes", () => {
     yield* until(() => provider.counts.running === 0)
   })
 
-  liveTest(
-    "settles every call and recovers unaided when Redis is flushed of scripts, frozen or restarted",
-    function*() {
-      const server = yield* redisServer
-      const provider = yield* startProvider(20)
-      const replica = startReplica({ providerUrl: provider.url, redisUrl: server.url, limit: 4, callers: 6, lease })
-      const replicas = yield* Effect.all([replica, replica], { concurrency: 2 })
-      yield* eachGets(replicas, "ok")
-      yield* command(server, "SCRIPT", "FLUSH")
-      yield* eachGets(replicas, "ok")
-      for (const [fault, cure] of [[server.freeze, server.thaw], [server.stop, server.restart]]) {
-        yield* fault
-        yield* eachGets(replicas, "StoreDown")
-        yield* Effect.forEach(replicas, noneHangs)
-        yield* cure
-        yield* eachGets(replicas, "ok")
-      }
-      assert.strictEqual(provider.counts.peak, 4)
-    }
-  )
+  const other = hasHistory ? "a process of release 0.1.0" : "another process"
+  if (!hasHistory) it.skip(`shares its limit with release 0.1.0 (this clone lacks commit ${FIRST_RELEASE})`)
 
-  const mixed = "shares its limit with a process of release 0.1.0, before and after Redis restarts from a snapshot"
-  if (!hasHistory) it.skip(`${mixed} (this clone lacks commit ${FIRST_RELEASE})`)
-  else {
-    liveTest(mixed, function*() {
-      const server = yield* redisServer
-      const provider = yield* startProvider(50)
-      const settings = { providerUrl: provider.url, redisUrl: server.url, limit: 4, callers: 6, lease }
-      const launches = [{ root: yield* firstRelease }, {}]
-      const replicas = yield* Effect.forEach(launches, (launch) => startReplica(settings, launch), { concurrency: 2 })
-      yield* eachGets(replicas, "ok", 20)
-      yield* command(server, "SAVE")
+  liveTest(`shares its limit with ${other}, and no call hangs, through every kind of outage`, function*() {
+    const server = yield* redisServer
+    const provider = yield* startProvider(20)
+    const settings = { providerUrl: provider.url, redisUrl: server.url, limit: 4, callers: 6, lease }
+    const launches = [hasHistory ? { root: yield* firstRelease } : {}, {}]
+    const replicas = yield* Effect.forEach(launches, (launch) => startReplica(settings, launch), { concurrency: 2 })
+    const current = hasHistory ? replicas.slice(1) : replicas
+    yield* eachGets(replicas, "ok")
+    yield* command(server, "SCRIPT", "FLUSH")
+    // The restart below brings back this snapshot, which is out of date by then.
+    yield* command(server, "SAVE")
+    yield* eachGets(replicas, "ok")
+    for (const [fault, cure] of [[server.freeze, server.thaw], [server.stop, server.restart]]) {
+      yield* fault
+      yield* eachGets(replicas, "StoreDown")
+      yield* Effect.forEach(current, noneHangs)
+      yield* cure
       yield* eachGets(replicas, "ok")
-      yield* server.restart
-      yield* eachGets(replicas, "ok", 20)
-      assert.strictEqual(provider.counts.peak, 4)
-    })
-  }
+    }
+    assert.strictEqual(provider.counts.peak, 4)
+  })
 })

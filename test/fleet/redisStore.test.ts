@@ -143,14 +143,29 @@ describeWithRedis("the Redis store's own promises", () => {
   )
 
   test(
+    "no lease ends because Redis's clock jumps forward",
+    Effect.fnUntraced(function*({ redis, store }) {
+      // As things look after a jump of ten minutes: by its own clock, the reporter was answered a second ago.
+      const seenAt = Date.now() - 600_000
+      yield* redis.send("HSET", KEY, "a", `1 ${seenAt} 60000 3 0 0 0 1`, "holder", `1 ${seenAt} 60000 3 2 0 0 2`)
+      yield* redis.send("HSET", KEY, "dead", `1 ${seenAt - 60_000} 60000 3 1 0 0 3`)
+      const last = { sequence: 1, expiresAt: seenAt + 60_000, token: 0, longestLease: 60_000 }
+      assert.deepInclude(yield* store.exchange(report({ sequence: 2, ask: 3, last, sinceLast: 1000 })), {
+        ...{ granted: 1, instances: 2, recovering: 0 }
+      })
+      assert.deepInclude(yield* store.exchange(report({ instance: "b", ask: 1 })), { granted: 0, active: 3 })
+    })
+  )
+
+  test(
     "older data, from a snapshot or a lagging replica, counts as lost",
     Effect.fnUntraced(function*({ redis, server, store }) {
-      const [holder, other] = [yield* join(store, { lease: 20_000 }), yield* join(store)]
+      const [holder, other] = [yield* join(store, { limit: 2, lease: "1 hour" }), yield* join(store, { limit: 2 })]
       yield* redis.send("SAVE")
       const call = yield* start(holder(Effect.never))
       yield* statBecomes(holder, (stats) => stats.active, 1)
       yield* server.restart
-      yield* statBecomes(holder, (stats) => stats.store, "recovering")
+      yield* becomes(resultOf(holder(Effect.void)), "Recovering")
       yield* becomes(resultOf(other(Effect.void)), "Recovering")
       assert.strictEqual(stateOf(call), "pending")
     })

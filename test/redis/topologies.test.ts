@@ -94,7 +94,10 @@ describeWithRedis("RedisConnection finds the primary", () => {
     yield* redis.send("PUBLISH", "a", "to every node")
     assert.strictEqual((yield* Queue.take(messages)).message, "to every node")
 
-    const odd = fc.sample(fc.string({ unit: fc.constantFrom(..."{}{}aé\n😀") }), { seed: 1, numRuns: 200 })
+    const odd = fc.sample(fc.string({ unit: fc.constantFrom("{", "}", "a", "é", "\n", "😀") }), {
+      seed: 1,
+      numRuns: 200
+    })
     const slots = yield* Effect.forEach(odd, (key) => redis.send("CLUSTER", "KEYSLOT", key), { concurrency: 200 })
     assert.deepStrictEqual<unknown>(odd.map(slotOf), slots)
 
