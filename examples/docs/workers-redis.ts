@@ -1,15 +1,10 @@
-import * as NodeRedis from "@effect/platform-node/NodeRedis"
 import { Deferred, Effect, Layer, Schema } from "effect"
 import { Bulkhead } from "effect-bulkhead"
+import { RedisConnection } from "effect-bulkhead/redis"
 import { Jobs } from "effect-bulkhead/workers"
-import { PersistedQueue } from "effect/persistence"
 
 // #region store
-const Store = Layer.merge(PersistedQueue.layer, PersistedQueue.layerCleanup({ failedTimeToLive: "30 days" })).pipe(
-  // A dead process's job comes back within the sum of these two times.
-  Layer.provide(PersistedQueue.layerStoreRedis({ lockRefreshInterval: "5 seconds", lockExpiration: "15 seconds" })),
-  Layer.provide(NodeRedis.layer({ url: process.env.REDIS_URL! }))
-)
+const Store = Jobs.layerRedis().pipe(Layer.provide(RedisConnection.layer({ url: process.env.REDIS_URL! })))
 // #endregion
 
 const program = Effect.gen(function*() {

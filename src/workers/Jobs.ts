@@ -5,21 +5,31 @@
  * @module
  */
 import type * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as PersistedQueue from "effect/persistence/PersistedQueue"
+import type * as Redis from "effect/persistence/Redis"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import { Classifier, classifierFields, type Verdict } from "../internal/compartment/Classifier.ts"
 import { register } from "../internal/compartment/Registry.ts"
-import { TypeId, type Wrap } from "../internal/kernel/policy.ts"
+import { TypeId } from "../internal/kernel/policy.ts"
 import { check } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
 import type { Policy } from "../Policy.ts"
 import * as Work from "../Work.ts"
-import { type Handler, makeTake, tallyKind } from "./internal/jobs/attempt.ts"
-import { startTaker } from "./internal/jobs/Taker.ts"
+import { makeConsumer } from "./internal/jobs/consumer.ts"
+import { type Handler, makeTake } from "./internal/jobs/delivery.ts"
+import { JobQueue } from "./internal/jobs/JobQueue.ts"
+import type { Limiter } from "./internal/jobs/permit.ts"
+import * as memory from "./internal/jobs/stores/memory.ts"
+import { makeRedis } from "./internal/jobs/stores/redis.ts"
+import { StoreState } from "./internal/jobs/StoreState.ts"
+import { jobsKind, Telemetry } from "./internal/jobs/telemetry.ts"
 
 /** One run of a job. */
 export interface Attempt {
@@ -52,9 +62,13 @@ export interface Options<S extends Schema.Constraint, A, E, R, R2 = never, Lost 
       attempt: Attempt
     ) => Effect.Effect<void, never, R2>)
     | undefined
+  /** Says what an error means, or `undefined` for the built-in verdict. A job fails at once with an `"answer"`. */
+  readonly classify?: ((error: unknown) => Verdict | undefined) | undefined
+  /** If false, a job runs again only when its error shows that it had no effect. Default: true. */
+  readonly idempotent?: boolean | undefined
   /** Default: 10. */
   readonly maxAttempts?: number | undefined
-  /** The delay before each retry. Default: exponential from 1 second, capped at 5 minutes. */
+  /** The delay before each retry, unless the error's `retryAfter` is longer. Default: exponential from 1 second, capped at 5 minutes. */
   readonly retrySchedule?: Schedule.Schedule<unknown, number> | undefined
   /** How long closing waits for running jobs. Default: 5 seconds, or zero under TestClock. */
   readonly drain?: Duration.Input | undefined
@@ -68,7 +82,7 @@ export interface Stats {
   readonly retried: number
   /** Failed for the last time. */
   readonly failed: number
-  /** Interrupted by a drain, or refused before any protected call had run. No attempt was spent. */
+  /** Interrupted by a drain, or refused or told to wait before it had had an effect. No attempt was spent. */
   readonly putBack: number
 }
 
@@ -89,10 +103,14 @@ const jobsOptions = Schema.Struct({
   bulkhead: F.field("a bulkhead", (input) => typeof input === "function" && TypeId in input ? input : undefined),
   run: F.callback(),
   onState: optional(F.callback()),
+  classify: classifierFields.classify,
+  idempotent: optional(F.flag),
   maxAttempts: optional(F.whole(1, 1_000_000)),
   retrySchedule: optional(F.field("a Schedule", (input) => Schedule.isSchedule(input) ? input : undefined)),
   drain: optional(F.anyDuration)
 })
+
+const DEFAULT_SCHEDULE = Schedule.min([Schedule.exponential("1 second"), Schedule.spaced("5 minutes")])
 
 type Services<S extends Schema.Constraint> = S["EncodingServices"] | S["DecodingServices"]
 
@@ -110,35 +128,75 @@ export const make: <S extends Schema.Constraint, A, E, R, R2 = never, Lost = nev
   never,
   PersistedQueue.PersistedQueueFactory | Scope.Scope | R | R2 | Services<S>
 > = Effect.fnUntraced(function*<S extends Schema.Constraint, A, E, R, R2, Lost>(input: Options<S, A, E, R, R2, Lost>) {
-  const { drain, maxAttempts = 10, name } = yield* check("jobs", jobsOptions, input)
-  const queue = yield* PersistedQueue.make({
+  const { classify, drain, idempotent = true, maxAttempts = 10, name } = yield* check("jobs", jobsOptions, input)
+  const factory = yield* PersistedQueue.PersistedQueueFactory
+  const telemetry = new Telemetry(yield* Clock.Clock)
+  yield* register(jobsKind, name, telemetry)
+
+  // These casts drop the services. The consumer's fibers inherit them from this one, whose signature asks for them.
+  const schema = input.schema as unknown as Schema.Codec<S["Type"], unknown>
+  const bulkhead = input.bulkhead as unknown as Limiter
+  const queue = new JobQueue(factory, {
     name,
-    schema: input.schema,
-    maxAttempts: maxAttempts + 1,
-    retrySchedule: input.retrySchedule
+    schema,
+    maxAttempts,
+    onStoreFailure: (cause) => telemetry.storeFailed(cause)
   })
-  const tally = { running: 0, succeeded: 0, retried: 0, failed: 0, putBack: 0 }
-  yield* register(tallyKind, name, tally)
-  // The taker's fibers inherit this fiber's services, which the signature has asked for.
   const handler = {
     name,
+    bulkhead,
+    idempotent,
     maxAttempts,
+    sharedNotes: queue.notes.shared,
+    classifier: new Classifier({ classify }),
+    retrySchedule: input.retrySchedule ?? DEFAULT_SCHEDULE,
     run: (job, attempt) => Effect.scoped(input.run(job, attempt)),
     onState: input.onState ?? (() => Effect.void)
   } as Handler<S["Type"]>
-  const take = makeTake(queue as PersistedQueue.PersistedQueue<S["Type"]>, handler, tally)
-  return {
-    offer: queue.offer,
-    stats: Effect.sync(() => ({ ...tally })),
-    drain: yield* startTaker(input.bulkhead as Wrap, take, drain).pipe(
-      Work.detach,
-      Effect.annotateLogs("compartment", name)
-    )
-  }
-})
+  const { offer } = yield* queue.open(name)
 
-/** A store for development and tests. Its jobs are lost with the process, and finished ones are forgotten in an hour. */
-export const layerMemory: Layer.Layer<PersistedQueue.PersistedQueueFactory> = Layer.merge(
-  PersistedQueue.layer,
-  PersistedQueue.layerCleanup({ interval: "10 minutes", timeToLive: "1 hour", failedTimeToLive: "1 hour" })
-).pipe(Layer.provide(PersistedQueue.layerStoreMemory))
+  const consumer = makeConsumer(bulkhead, StoreState.of(factory).solo, telemetry, makeTake(queue, handler, telemetry))
+  const loops = yield* Effect.forEach([consumer.run, queue.keepSweeping()], (loop) => Effect.forkDetach(loop)).pipe(
+    Work.detach,
+    Effect.annotateLogs("compartment", name)
+  )
+  const stop = yield* Effect.cached(
+    Effect.uninterruptible(Effect.andThen(Fiber.interruptAll(loops), consumer.drain(drain)))
+  )
+  yield* Effect.addFinalizer(() => stop)
+  return { offer, stats: Effect.sync(() => ({ ...telemetry.stats })), drain: stop }
+}, Effect.uninterruptible)
+
+/**
+ * A store for development and tests. It holds up to 100,000 unfinished jobs, which are lost with the process. Finished
+ * ones are forgotten in an hour.
+ */
+export const layerMemory: Layer.Layer<PersistedQueue.PersistedQueueFactory> = memory.layerMemory
+
+/** The options of `layerRedis`. */
+export interface RedisOptions {
+  /** What every key starts with. On a Cluster it is made a hash tag, unless it has one. Default: `"effectq:"`. */
+  readonly prefix?: string | undefined
+  /** An offer fails when this many jobs of its queue are waiting. Default: 1,000,000. */
+  readonly maxBacklog?: number | undefined
+  /** How long a process may be silent before its jobs go to others. Default: 30 seconds. */
+  readonly lockExpiration?: Duration.Input | undefined
+  /** How often an idle process looks for jobs that others have offered, or that have come due. Default: 1 second. */
+  readonly pollInterval?: Duration.Input | undefined
+  /** How long the id of a job that succeeded is remembered. Default: 30 days. */
+  readonly timeToLive?: Duration.Input | undefined
+  /** How long a failed job and its id are kept. Default: 30 days. */
+  readonly failedTimeToLive?: Duration.Input | undefined
+}
+
+/**
+ * A store in Redis: one server, Sentinel or a Cluster. It starts while Redis is down. Its keys and records are those of
+ * `PersistedQueue.layerStoreRedis`, so it opens the jobs that that store holds.
+ *
+ * @example
+ * Jobs.layerRedis().pipe(Layer.provide(RedisConnection.layer({ url: "redis://localhost:6379" })))
+ */
+export const layerRedis = (
+  options: RedisOptions = {}
+): Layer.Layer<PersistedQueue.PersistedQueueFactory, never, Redis.Redis> =>
+  Layer.effect(PersistedQueue.PersistedQueueFactory, makeRedis(options))

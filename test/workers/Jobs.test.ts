@@ -1,41 +1,12 @@
 import { assert, describe, it } from "@effect/vitest"
-import { Deferred, Effect, Fiber, Layer, Schedule, Schema, type Scope } from "effect"
+import { Deferred, Effect, Fiber, Schedule, Schema, type Scope } from "effect"
 import { Bulkhead, CircuitBreaker, Dependency, type Policy, RateLimit, Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
-import { Jobs, WorkerPool } from "effect-bulkhead/workers"
-import { PersistedQueue, Redis } from "effect/persistence"
-import { TestClock } from "effect/testing"
-import { readdirSync, writeFileSync } from "node:fs"
-import { describeWithRedis, redisServer } from "../redis.ts"
+import { Jobs } from "effect-bulkhead/workers"
+import { PersistedQueue } from "effect/persistence"
 import { defectOf, observed, resultOf, start } from "../support.ts"
-import { redisStore } from "./fixtures/store.ts"
-import { Tasks } from "./fixtures/tasks.ts"
-import { eventually, installedProject, node, pidIn, tempDir, until } from "./support.ts"
-
-const fixture = installedProject()
-
-/** A queue of numbers, with a log of each state such as "7 Running #1". */
-const make = <A, E>(
-  bulkhead: Policy.Policy<unknown>,
-  run: (job: number) => Effect.Effect<A, E>,
-  options?: Partial<Pick<Jobs.Options<Schema.Int, A, E, never>, "name" | "maxAttempts" | "retrySchedule" | "drain">>
-) => {
-  const log: Array<string> = []
-  return Jobs.make({
-    name: "reports",
-    schema: Schema.Int,
-    bulkhead,
-    run,
-    onState: (state, job, { attempts }) => Effect.sync(() => log.push(`${job} ${state._tag} #${attempts}`)),
-    ...options
-  }).pipe(Effect.map((jobs) => ({ ...jobs, log })))
-}
-
-const limitOf = (limit: number, name = "reports") => Bulkhead.make({ name, limit })
-
-/** Lets every fiber run, and `millis` pass. */
-const pass = (millis: number) =>
-  Effect.replicateEffect(Effect.andThen(Effect.yieldNow, TestClock.adjust(millis / 20)), 20, { discard: true })
+import { limitOf, make, pass, problems } from "./jobsSupport.ts"
+import { until } from "./support.ts"
 
 describe("jobs", () => {
   const test = (
@@ -87,13 +58,12 @@ describe("jobs", () => {
     })
   }
 
-  test("spend no attempt when a bulkhead inside refuses them, and slow down", function*() {
+  test("spend no attempt when a bulkhead inside refuses them, and run again when it has room", function*() {
     const inner = yield* limitOf(0, "inner")
     const jobs = yield* make(yield* limitOf(4), () => inner(Effect.void), { maxAttempts: 1 })
     yield* Effect.forEach([1, 2, 3], (job) => jobs.offer(job))
     yield* pass(5000)
-    const { putBack } = yield* jobs.stats
-    assert.isTrue(putBack > 3 && putBack <= 45, `${putBack} tries`)
+    assert.include(yield* jobs.stats, { putBack: 3 })
     yield* inner.resize(1)
     yield* pass(30_000)
     assert.include(yield* jobs.stats, { succeeded: 3, failed: 0 })
@@ -102,15 +72,18 @@ describe("jobs", () => {
   test("that keep being refused back off, are logged, and hold up neither other jobs nor a drain", function*() {
     yield* observed(({ logs }) =>
       Effect.gen(function*() {
-        const [outer, full] = [yield* limitOf(1, "outer"), yield* limitOf(0, "full")]
+        // The status does not show that one partition is full, so only running the job can tell.
+        const db = yield* Bulkhead.make({ name: "db", limit: 2, partitions: { bulk: { max: 1 } } })
+        const [outer, full] = [yield* limitOf(1, "outer"), db.with({ partition: "bulk" })]
+        yield* start(full(Effect.never))
         const run = (job: number) => job === 1 ? outer(full(Effect.void)) : Effect.void
         const jobs = yield* make(yield* limitOf(1), run, { maxAttempts: 1, drain: "1 hour" })
         yield* jobs.offer(1, { id: "a" })
-        yield* pass(60_000)
-        assert.include(yield* jobs.stats, { putBack: 8, failed: 0 })
+        yield* pass(30_000)
+        assert.include(yield* jobs.stats, { putBack: 7, failed: 0 })
         assert.deepStrictEqual(
           logs,
-          [2, 4, 8].map((n) => `Warn Job "a" of "reports" was refused ${n} times in a row, with no attempt spent`)
+          [2, 4].map((n) => `Warn Job "a" of "reports" was put back ${n} times, with no attempt spent`)
         )
         yield* jobs.offer(2)
         yield* pass(20)
@@ -266,87 +239,33 @@ describe("jobs", () => {
     assert.include(yield* jobs.stats, { succeeded: 1, retried: 0 })
   })
 
-  test("on a pool: four long reports never delay a receipt", function*() {
-    const dir = yield* tempDir
-    const pool = yield* WorkerPool.make(Tasks, { name: "pool", entry: fixture("entry"), size: 2 })
-    const reports = yield* make(
-      yield* limitOf(2),
-      (n) => pool.run("Wait", { started: `${dir}/${n}`, until: `${dir}/go` })
-    )
-    const receipts = yield* make(yield* limitOf(1, "receipts"), () => Effect.void, { name: "receipts" })
-    yield* Effect.forEach([1, 2, 3, 4], (job) => reports.offer(job))
-    yield* Effect.all([pidIn(`${dir}/1`), pidIn(`${dir}/2`)])
-    // The clock stands still, so the receipt waits for no timer either.
-    yield* receipts.offer(1)
-    yield* until(receipts.stats, ({ succeeded }) => succeeded === 1)
-    assert.deepStrictEqual(reports.log, ["1 Running #1", "2 Running #1"])
-    writeFileSync(`${dir}/go`, "")
-    yield* until(reports.stats, ({ succeeded }) => succeeded === 4)
+  test("in memory, refuse an offer past 100,000 unfinished, and take one again when there is room", function*() {
+    const queue = yield* PersistedQueue.make({ name: "reports", schema: Schema.Int })
+    for (let job = 0; job < 100_000; job++) yield* queue.offer(job, { id: `${job}` })
+    assert.include((yield* Effect.flip(queue.offer(-1))).message, "its limit of 100000 jobs")
+    assert.strictEqual(yield* queue.offer(-1, { id: "7" }), "7")
+    yield* queue.take(() => Effect.void)
+    yield* queue.offer(-1, { id: "0" })
+    assert.strictEqual(yield* resultOf(queue.offer(-1)), "ok")
+    assert.strictEqual(yield* resultOf(queue.offer(-1)), "PersistedQueueError")
   })
 
   test("name a bad option and what is allowed", function*() {
     const bulkhead = yield* limitOf(1)
     const run = () => Effect.void
     assert.include(yield* defectOf(make(bulkhead, run, { maxAttempts: 0 })), "maxAttempts: expected a whole number")
+    assert.include(
+      yield* defectOf(make(bulkhead, run, { classify: "answer" as never })),
+      "classify: expected a function"
+    )
     assert.include(yield* defectOf(make({ limit: 2 } as never, run)), "bulkhead: expected a bulkhead")
     yield* observed(({ logs }) =>
       Effect.gen(function*() {
         yield* make(bulkhead.with({ weight: -1 }), run)
         yield* pass(1000)
         assert.deepStrictEqual(logs, ["Error No more jobs are taken: their bulkhead died"])
+        assert.deepStrictEqual(yield* problems, ["No more jobs are taken: their bulkhead died"])
       })
     )
   })
-})
-
-describeWithRedis("jobs in Redis", () => {
-  const store = Layer.unwrap(Effect.map(redisServer, ({ url }) => redisStore(url)))
-  const count = (command: string, key: string) => Redis.Redis.use((redis) => redis.send<number>(command, key))
-
-  it.live("lose none when their process gets SIGKILL, and report one that was on its last attempt", () =>
-    Effect.gen(function*() {
-      const dir = yield* tempDir
-      const { url } = yield* redisServer
-      yield* Effect.gen(function*() {
-        const queue = yield* PersistedQueue.make({ name: "reports", schema: Schema.Int })
-        yield* Effect.forEach([1, 2, 3, 4, 5], (job) => queue.offer(job, { id: `${job}` }))
-        // The second job starts its second attempt of two in the replica.
-        yield* Redis.Redis.use((redis) => redis.send("HSET", "effectq:reports:attempts", "2", "1"))
-        const replica = yield* node(fixture("replica"), url, dir)
-        yield* eventually(() => readdirSync(dir).length === 2)
-        assert.strictEqual(yield* count("LLEN", "effectq:reports"), 3)
-        replica.kill("SIGKILL")
-        const jobs = yield* make(yield* limitOf(2), () => Effect.void, { maxAttempts: 2 })
-        yield* until(jobs.stats, ({ failed, succeeded }) => succeeded === 4 && failed === 1)
-        yield* until(count("LLEN", "effectq:reports:failed"), (length) => length === 1)
-        assert.notInclude(jobs.log, "2 Running #2")
-        assert.sameMembers(
-          jobs.log.filter((line) => !line.includes("Running")),
-          ["1 Succeeded #2", "2 Failed #2", "3 Succeeded #1", "4 Succeeded #1", "5 Succeeded #1"]
-        )
-      }).pipe(Effect.scoped, Effect.provide(redisStore(url)))
-    }))
-
-  it.live("are kept as failed, with their own cause, as soon as the last attempt fails", () =>
-    Effect.gen(function*() {
-      const retrySchedule = Schedule.spaced("1 hour")
-      const jobs = yield* make(yield* limitOf(1), () => Effect.fail("no paper"), { maxAttempts: 1, retrySchedule })
-      yield* jobs.offer(1)
-      const failed = Redis.Redis.use((redis) => redis.send<Array<string>>("LRANGE", "effectq:reports:failed", "0", "9"))
-      const [record] = yield* until(failed, ({ length }) => length === 1)
-      assert.include(JSON.parse(record).lastFailure, "no paper")
-      assert.deepStrictEqual(jobs.log, ["1 Running #1", "1 Failed #1"])
-    }).pipe(Effect.scoped, Effect.provide(store)))
-
-  it.live("go back to the store at shutdown, and the idle permit goes back to the bulkhead", () =>
-    Effect.gen(function*() {
-      const bulkhead = yield* limitOf(2)
-      const first = yield* make(bulkhead, () => Effect.never, { drain: 0 })
-      yield* until(bulkhead.stats, ({ active, admitted }) => admitted === 1 && active === 0)
-      yield* Effect.forEach([1, 2, 3], (job) => first.offer(job))
-      yield* until(first.stats, ({ running }) => running === 2)
-      yield* first.drain
-      yield* until(count("LLEN", "effectq:reports"), (length) => length === 3)
-      assert.strictEqual(yield* count("HLEN", "effectq:reports:attempts"), 0)
-    }).pipe(Effect.scoped, Effect.provide(store)))
 })

@@ -1,15 +1,14 @@
-import * as NodeRedis from "@effect/platform-node/NodeRedis"
 import { Layer } from "effect"
+import { RedisConnection } from "effect-bulkhead/redis"
 import { Jobs } from "effect-bulkhead/workers"
-import { PersistedQueue, Persistence } from "effect/persistence"
+import { Persistence } from "effect/persistence"
 
 /** The jobs and their records end with the process. */
 export const inMemory = Layer.merge(Jobs.layerMemory, Persistence.layerBackingMemory)
 
 /** They outlive it. A job that a killed shop was running comes back within 4 seconds. */
 export const inRedis = (url: string) =>
-  Layer.mergeAll(PersistedQueue.layer, PersistedQueue.layerCleanup({ failedTimeToLive: "1 day" })).pipe(
-    Layer.provide(PersistedQueue.layerStoreRedis({ lockRefreshInterval: "1 second", lockExpiration: "3 seconds" })),
-    Layer.merge(Persistence.layerBackingRedis),
-    Layer.provide(NodeRedis.layer({ url }))
-  )
+  Layer.merge(
+    Jobs.layerRedis({ lockExpiration: "3 seconds", failedTimeToLive: "1 day" }),
+    Persistence.layerBackingRedis
+  ).pipe(Layer.provide(RedisConnection.layer({ url })))

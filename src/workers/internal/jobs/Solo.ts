@@ -1,0 +1,18 @@
+import * as Latch from "effect/Latch"
+
+/**
+ * The turn to run a job that has lost a process. One job has it at a time, across all the queues of a store, so the job
+ * that killed the process cannot take the others with it a second time.
+ */
+export class Solo {
+  /** Open while a job has the turn. */
+  readonly taken: Latch.Latch = Latch.makeUnsafe()
+
+  tryTake(): boolean {
+    return this.taken.openUnsafe()
+  }
+
+  release(): void {
+    this.taken.closeUnsafe()
+  }
+}
