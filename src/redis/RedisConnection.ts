@@ -38,7 +38,8 @@ export interface Options {
 }
 
 /**
- * Connects on first use, and again whenever it has to. While Redis is down, commands fail and none is kept for later.
+ * Starts after one try to connect, whether or not that works. While Redis is down, commands fail and none is kept for
+ * later.
  *
  * @example
  * FleetStore.layerRedis.pipe(Layer.provide(RedisConnection.layer({ url: "redis://localhost:6379" })))

@@ -109,16 +109,19 @@ export class Connection {
     })
   }
 
-  private watched<A>(reply: Promise<A>): Promise<A> {
+  private async watched<A>(reply: Promise<A>): Promise<A> {
     if (this.pending++ === 0) this.watch(2)
-    return reply.catch((error: unknown) => {
-      // A command that was withdrawn is no sign of life.
-      if (!(error instanceof ErrorReply)) this.replies--
-      throw error
-    }).finally(() => {
+    try {
+      const value = await reply
       this.replies++
+      return value
+    } catch (error) {
+      // Any other error, such as that of a withdrawn command, does not come from the server.
+      if (error instanceof ErrorReply) this.replies++
+      throw error
+    } finally {
       if (--this.pending === 0) clearTimeout(this.watchdog)
-    })
+    }
   }
 
   /** The limit runs in halves, so that a blocked event loop uses up one half and the server is not blamed for it. */

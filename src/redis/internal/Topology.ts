@@ -52,6 +52,10 @@ export class Topology {
     return Arr.dedupeWith((await this.layout()).ranges.map(({ primary }) => primary), sameAddress)
   }
 
+  async connect(): Promise<void> {
+    await Promise.all((await this.primaries()).map((primary) => this.connectionTo(primary).ready))
+  }
+
   /** Has the next command ask for the layout first. */
   invalidate(): void {
     this.suspect = true

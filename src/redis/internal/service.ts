@@ -34,6 +34,8 @@ export const makeService: (settings: Settings) => Effect.Effect<Service, never, 
   function*(settings) {
     const topology = new Topology(settings)
     yield* Effect.addFinalizer(() => Effect.sync(() => topology.close()))
+    // One try, so that the handshakes do not count against the time limit of the first command.
+    yield* Effect.ignore(Effect.tryPromise(() => topology.connect()))
     const redis = yield* Redis.make({
       send: sendWith((command, signal) => route(topology, command, signal)),
       connect: Effect.sync(() => {
