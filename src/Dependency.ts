@@ -1,56 +1,236 @@
 /**
  * One scoped layer for each dependency, with its policies in the safe order. From the inside out: timeout, fleet, rate
- * limit, bulkhead, breaker, hedge, retry, deadline.
+ * limit, bulkhead, your own guards, breaker, hedge, retry, deadline.
  *
  * @module
  */
+import type * as Cause from "effect/Cause"
 import type * as Config from "effect/Config"
-import * as Context from "effect/Context"
+import type * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import type * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
-import { assemble, type Checked } from "./internal/dependency/assemble.ts"
-import { declare, fromCode, fromConfig, withOverrides } from "./internal/dependency/options.ts"
-import { protectAll } from "./internal/dependency/protectAll.ts"
-import type * as Types from "./internal/dependency/types.ts"
-import { asPolicy, type Wrap } from "./internal/kernel/policy.ts"
-import { enter, type Stage, staged } from "./internal/runtime/Staged.ts"
-import type { Policy } from "./Policy.ts"
+import type * as RateLimiter from "effect/persistence/RateLimiter"
+import type * as Schedule from "effect/Schedule"
+import type * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
+import type * as Bulkhead from "./Bulkhead.ts"
+import type * as CircuitBreaker from "./CircuitBreaker.ts"
+import type * as Execution from "./Execution.ts"
+import type * as Guard from "./Guard.ts"
+import type * as Hedge from "./Hedge.ts"
+import type { ownFields } from "./internal/dependency/definitions.ts"
+import { fromConfig } from "./internal/dependency/options.ts"
+import { makeService } from "./internal/dependency/service.ts"
+import type * as Limit from "./Limit.ts"
+import type * as Policy from "./Policy.ts"
+import type * as RateLimit from "./RateLimit.ts"
 import * as Rejection from "./Rejection.ts"
+import type * as Retry from "./Retry.ts"
+import type * as Timeout from "./Timeout.ts"
 
-export type { CallOptions, Errors, Options, Overrides, Protected, Shape } from "./internal/dependency/types.ts"
+/** A duration, or one with `Timeout`'s `abandon`. */
+export type TimeLimit = Duration.Input | { readonly duration: Duration.Input; readonly abandon?: boolean | undefined }
+
+/** A dependency's policies, from the innermost to the outermost. Every key is optional. */
+export interface Options extends Schema.Struct.Encoded<typeof ownFields> {
+  /** For one attempt, from when it starts to run. For a Stream, for each element. */
+  readonly timeout?: TimeLimit | undefined
+  /** `FleetBulkhead.make({ ... })`, under the dependency's own name. */
+  readonly fleet?: Effect.Effect<Policy.Any, unknown, unknown> | undefined
+  readonly rateLimit?: RateLimit.Settings | undefined
+  readonly bulkhead?: Bulkhead.Settings | undefined
+  /** Your own, made by `Guard.define`, innermost first. */
+  readonly guards?: ReadonlyArray<Guard.Use> | undefined
+  readonly breaker?: CircuitBreaker.Settings | undefined
+  /** Hedges the calls that are `idempotent`. */
+  readonly hedge?: Hedge.Settings | undefined
+  readonly retry?: Retry.Settings<unknown, unknown> | undefined
+  /** For the whole operation, waits and retries included. For a Stream, until its end. */
+  readonly deadline?: TimeLimit | undefined
+}
+
+/** What `O` has under `K`, or `never`. */
+type At<O, K extends keyof Options> = K extends keyof O ? NonNullable<O[K]> : never
+
+type If<O, K extends keyof Options, Then> = [At<O, K>] extends [never] ? never : Then
+
+/** `Part` if `O` surely has `K`, and `undefined` if it surely has not. */
+type PartIf<O, K extends keyof Options, Part> = If<O, K, Part> | (O extends Record<K, object> ? never : undefined)
+
+type ScheduleOf<O> = At<O, "retry"> extends infer R
+  ? R extends { readonly schedule: Schedule.Schedule<unknown, never, infer E, infer S> } ? [E, S] : never
+  : never
+
+type Fleet<O> = Extract<Effect.Success<At<O, "fleet">>, Policy.Any>
+
+type Guards<O> = At<O, "guards"> extends infer All ? All extends ReadonlyArray<infer G> ? G : never : never
+
+type GuardErrors<Name extends string, G> = G extends Guard.Use<infer Kind, infer Reason> ?
+  Guard.GuardError<Name, Kind, Reason>
+  : never
+
+type GuardServices<G> = G extends Guard.Use<string, string, unknown, infer R> ? R : never
+
+type KindOf<G> = G extends Guard.Use<infer Kind> ? Kind : never
+
+/** The names of the bulkhead's partitions. */
+export type Partitions<O> = At<O, "bulkhead"> extends infer B
+  ? B extends { readonly partitions: infer P } ? keyof P & string : never
+  : never
+
+/** Exactly the errors that the policies in `O` can raise. */
+export type Errors<Name extends string, O> =
+  | If<O, "timeout" | "deadline", Cause.TimeoutError>
+  | If<O, "fleet", Policy.Adds<Fleet<O>>>
+  | If<O, "rateLimit", RateLimit.RateLimitError<Name>>
+  | If<O, "bulkhead", Bulkhead.BulkheadError<Name>>
+  | If<O, "breaker", CircuitBreaker.CircuitBreakerError<Name>>
+  | GuardErrors<Name, Guards<O>>
+  | ScheduleOf<O>[0]
+
+/** What the layer can fail with. */
+export type LayerError<O> = Effect.Error<At<O, "fleet">>
+
+/** What the layer requires. */
+export type LayerServices<O> =
+  | Exclude<Effect.Services<At<O, "fleet">>, Scope.Scope>
+  | If<O, "rateLimit", RateLimiter.RateLimiter>
+  | GuardServices<Guards<O>>
+  | ScheduleOf<O>[1]
+
+/** What one call can decide. A key, partition, weight or priority is for this dependency's own policies. */
+export type CallOptions<O> =
+  & {
+    readonly idempotent?: boolean | undefined
+    /** `false` makes one attempt only, unless `hedge` is `true`. */
+    readonly retry?: boolean | undefined
+    readonly hedge?: boolean | undefined
+    /** Told how each attempt ended that was interrupted and ran on. An Effect that it returns is run. */
+    readonly onLate?: ((exit: Exit.Exit<unknown, unknown>) => Effect.Effect<unknown, unknown> | void) | undefined
+  }
+  & ([At<O, "bulkhead">] extends [never] ? [At<O, "breaker" | "guards">] extends [never] ? unknown : Execution.Options
+    : Bulkhead.CallOptions<Partitions<O>>)
+
+/** Times for one call, in place of the dependency's. */
+export interface CallTimes {
+  readonly timeout?: Duration.Input | undefined
+  readonly deadline?: Duration.Input | undefined
+}
+
+/** A dependency's `with`. A time adds `TimeoutError`, even to a dependency that has none of its own. */
+export interface With<Name extends string, O, R> {
+  (
+    options: CallOptions<O> & { readonly [K in keyof CallTimes]?: undefined }
+  ): Policy.Policy<Errors<Name, O>, never, never, R>
+  (options: CallOptions<O> & CallTimes): Policy.Policy<Errors<Name, O> | Cause.TimeoutError, never, never, R>
+}
+
+/** The service of a dependency: its pipeline, which needs no further service, and its policies, a guard under its kind. */
+export type Shape<Name extends string, O> =
+  & {
+    readonly protect: Policy.Policy<Errors<Name, O>>
+    readonly with: With<Name, O, never>
+    readonly drain: Effect.Effect<void>
+    readonly timeout: Timeout.Timeout
+    readonly fleet: PartIf<O, "fleet", Fleet<O>>
+    readonly rateLimit: PartIf<O, "rateLimit", RateLimit.RateLimit<Name>>
+    readonly bulkhead: PartIf<O, "bulkhead", Bulkhead.Bulkhead<Name, Partitions<O>>>
+    readonly breaker: PartIf<O, "breaker", CircuitBreaker.CircuitBreaker<Name>>
+    readonly deadline: Timeout.Timeout
+  }
+  & { readonly [K in keyof O & "hedge"]: PartIf<O, K, Hedge.Hedge> }
+  & { readonly [K in keyof O & "retry"]: PartIf<O, K, Retry.Retry<ScheduleOf<O>[0]>> }
+  & { readonly [G in Guards<O> as KindOf<G>]: Guard.Guard<GuardErrors<Name, G>> }
+
+type Whole =
+  | Duration.Input
+  | Schedule.Schedule<unknown, never, unknown, unknown>
+  | Limit.Limit
+  | Retry.Budget
+  | Function
+
+type Patch<T> = T extends Whole ? T : T extends object ? { readonly [K in keyof T]?: Patch<T[K]> } : T
+
+/** Any fields of the policies that `O` has. Another policy would change the error type. */
+export type Overrides<O> =
+  & {
+    readonly [K in Exclude<keyof O, "fleet" | "guards"> & keyof Options | keyof typeof ownFields]?: K extends "retry"
+      ? Patch<Retry.Settings<ScheduleOf<O>[0], ScheduleOf<O>[1]>>
+      : Patch<Options[K]>
+  }
+  & { readonly [G in Guards<O> as KindOf<G>]?: G extends Guard.Use ? G["options"] : never }
+
+type KeysOf<T> = T extends unknown ? keyof T : never
+
+type Known<T, Allowed> = T extends object
+  ? { readonly [K in keyof T]: K extends KeysOf<Allowed> ? unknown : { readonly unknownOption: K } }
+  : T
+
+/** Makes a misspelt key a compile error, which inferring `O` would not. */
+export type NoExcess<O> = {
+  readonly [K in keyof O]: K extends "bulkhead" | "breaker" | "retry" | "hedge" | "rateLimit" ? Known<O[K], Options[K]>
+    : K extends keyof Options ? unknown
+    : { readonly unknownOption: K }
+}
+
+/** `S`, with `Added` among the errors of each Effect and Stream that it has or returns. */
+export type Protected<S, Added> = {
+  readonly [K in keyof S]: ProtectedMember<S[K], Added>
+}
+
+/** Stands in for a method whose type `protectAll` would get wrong. */
+export interface GenericMethod_UseProtectOnEachCall {
+  readonly error:
+    "protectAll cannot keep the type of a generic or overloaded method: use protect or stream on each call"
+}
+
+type Protectable = Effect.Effect<unknown, unknown, unknown> | Stream.Stream<unknown, unknown, unknown>
+
+type WithError<T, Added> = T extends Effect.Effect<infer A, infer E, infer R> ? Effect.Effect<A, E | Added, R>
+  : T extends Stream.Stream<infer A, infer E, infer R> ? Stream.Stream<A, E | Added, R>
+  : T
+
+type ProtectedMember<M, Added> = M extends Protectable ? WithError<M, Added>
+  : M extends (...args: infer Args) => infer Result ? [Extract<Result, Protectable>] extends [never] ? M
+    : ((...args: Args) => Result) extends M ? (...args: Args) => WithError<Result, Added>
+    : GenericMethod_UseProtectOnEachCall
+  : M extends Function | Iterable<unknown> | { readonly pipe: unknown } | PromiseLike<unknown> | Date | RegExp | Error ?
+    M
+  : M extends object ? Protected<M, Added>
+  : M
 
 /** The class that `Service` returns: the key of the service, and everything that callers need. */
 export interface Dependency<Self, Name extends string, O>
-  extends Context.ServiceClass<Self, `effect-bulkhead/Dependency/${Name}`, Types.Shape<Name, O>>
+  extends Context.ServiceClass<Self, `effect-bulkhead/Dependency/${Name}`, Shape<Name, O>>
 {
   /** The dependency's name. */
   readonly compartment: Name
   /** The options in its code. */
   readonly options: O
   /** Runs work under the dependency's policies. */
-  readonly protect: Policy<Types.Errors<Name, O>, never, never, Self>
+  readonly protect: Policy.Policy<Errors<Name, O>, never, never, Self>
+  /** The same for a Stream. Nothing is retried or hedged once an element has gone out. */
+  readonly stream: Policy.Policy<Errors<Name, O>, never, never, Self>["stream"]
   /** `protect`, with choices for one call. */
-  readonly with: (options: Types.CallOptions<O>) => Policy<Types.Errors<Name, O>, never, never, Self>
-  /** Protects every Effect that an object has or returns. The result does not require the dependency. */
+  readonly with: With<Name, O, Self>
+  /** Protects every Effect and Stream that an object has or returns. The result does not require the dependency. */
   readonly protectAll: <S extends object>(
     service: S
-  ) => Effect.Effect<Types.Protected<S, Types.Errors<Name, O>>, never, Self>
+  ) => Effect.Effect<Protected<S, Errors<Name, O>>, never, Self>
   /** Matches this dependency's own rejections, and not those of one nested in it. */
-  readonly refused: (error: unknown) => error is Extract<Types.Errors<Name, O>, Rejection.Rejection<Name>>
-  /** Closes its bulkheads now, as closing the layer would. */
+  readonly refused: Rejection.Matcher<Extract<Errors<Name, O>, Rejection.Rejection<Name>>>
+  /** Closes it now, as closing the layer would: new calls are refused, and accepted ones get time to end. */
   readonly drain: Effect.Effect<void, never, Self>
   /** Provide it once: each build has a limit of its own. */
-  readonly layer: Layer.Layer<Self, Types.LayerError<O>, Types.LayerServices<O>>
+  readonly layer: Layer.Layer<Self, LayerError<O>, LayerServices<O>>
   /** `layer` with some fields changed, as for a test. */
-  readonly layerWith: (overrides: Types.Overrides<O>) => Layer.Layer<Self, Types.LayerError<O>, Types.LayerServices<O>>
+  readonly layerWith: (overrides: Overrides<O>) => Layer.Layer<Self, LayerError<O>, LayerServices<O>>
   /** `layer` with any fields that `Config` has changed, such as `DELIVERY_BULKHEAD_LIMIT`. */
-  readonly layerConfig: Layer.Layer<Self, Types.LayerError<O> | Config.ConfigError, Types.LayerServices<O>>
+  readonly layerConfig: Layer.Layer<Self, LayerError<O> | Config.ConfigError, LayerServices<O>>
 }
-
-type AnyShape = Types.Shape<string, Types.Options>
-
-const layerOf = (key: Context.Key<unknown, AnyShape>, name: string, options: Effect.Effect<Checked, unknown>) =>
-  Layer.effect(key, Effect.flatMap(options, (checked) => assemble(name, checked)))
 
 /**
  * Declares a dependency. Its error type has only what the policies present can raise.
@@ -64,29 +244,10 @@ const layerOf = (key: Context.Key<unknown, AnyShape>, name: string, options: Eff
  */
 export const Service =
   <Self>() =>
-  <const Name extends string, const O extends Types.Options>(
+  <const Name extends string, const O extends Options>(
     name: Name,
-    options: O & NoInfer<Types.NoExcess<O>>
-  ): Dependency<Self, Name, O> => {
-    const key = Context.Service<unknown, AnyShape>()(`effect-bulkhead/Dependency/${name}`)
-    const declared = declare(name, options)
-    const through = (pick: (service: AnyShape) => Wrap) => {
-      const stage: Stage = { enter: (work, fiber) => enter(pick(Context.getUnsafe(fiber.context, key))(work), fiber) }
-      return asPolicy((work) => staged(stage, work))
-    }
-    return Object.assign(key, {
-      compartment: name,
-      options,
-      protect: through((service) => service.protect),
-      with: (call: Types.CallOptions<Types.Options>) => through((service) => service.with(call)),
-      protectAll: (service: object) => key.useSync(({ protect }) => protectAll(service, protect as Wrap)),
-      refused: Rejection.from(name),
-      drain: key.use((service) => service.drain),
-      layer: layerOf(key, name, fromCode(declared)),
-      layerWith: (overrides: object) => layerOf(key, name, withOverrides(declared, overrides)),
-      layerConfig: layerOf(key, name, Effect.map(fromConfig([declared]), ([checked]) => checked))
-    }) as unknown as Dependency<Self, Name, O>
-  }
+    options: O & NoInfer<NoExcess<O>>
+  ): Dependency<Self, Name, O> => Object.assign(makeService(name, options), { refused: Rejection.from(name) }) as never
 
 /** Any class made by `Service`. */
 export interface Any {

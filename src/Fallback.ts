@@ -5,17 +5,17 @@
  * @module
  */
 import type * as Cause from "effect/Cause"
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { Recent } from "./internal/collections/Recent.ts"
+import type * as Stream from "effect/Stream"
 import { fallbacksKind, reportFallback } from "./internal/compartment/fallbacks.ts"
 import { register } from "./internal/compartment/Registry.ts"
 import { asPolicy } from "./internal/kernel/policy.ts"
 import { check } from "./internal/options/check.ts"
-import * as schemas from "./internal/options/policies.ts"
-import { clockOf, nowOn } from "./internal/runtime/clock.ts"
+import * as internal from "./internal/policies/fallback/LastGood.ts"
 import type * as Policy from "./Policy.ts"
 import type { Rejection } from "./Rejection.ts"
 
@@ -24,6 +24,10 @@ export interface Fallback<In, Adds, Handles, Alt, R> extends Policy.Variance<Add
   <A, E, R2>(
     work: Effect.Effect<A, E, R2> & Effect.Effect<unknown, In, unknown>
   ): Effect.Effect<A | Alt, Exclude<E, Handles> | Adds, R2 | R>
+  /** The same for a Stream. The answer is its last element. */
+  readonly stream: <A, E, R2>(
+    stream: Stream.Stream<A, E, R2> & Stream.Stream<unknown, In, unknown>
+  ) => Stream.Stream<A | Alt, Exclude<E, Handles> | Adds, R2 | R>
 }
 
 /** What a handler gets: the members of `In` that match, or `Otherwise` where `In` is not known. */
@@ -95,24 +99,19 @@ export type Answer<A> =
   | { readonly _tag: "Stale"; readonly value: A; readonly age: Duration.Duration }
 
 /** The options of `lastGood`. */
-export interface LastGoodOptions {
-  /** Labels its metric and events. */
-  readonly name?: string | undefined
-  /** Keys to remember. The one answered longest ago goes first. */
-  readonly maxEntries: number
-  /** An older answer is never served. */
-  readonly maxAge: Duration.Input
-  /** The errors to answer. Default: all. */
-  readonly when?: ((error: unknown) => boolean) | undefined
+export interface LastGoodOptions extends Schema.Codec.Encoded<typeof internal.options> {}
+
+/** The memory of earlier answers. */
+export interface LastGood<A> {
+  /** Applies the memory of one key to work. The errors stay in the type, since there may be no earlier answer. */
+  (key: string | number): <E, R>(work: Effect.Effect<A, E, R>) => Effect.Effect<Answer<A>, E, R>
+  /** Drops the key's value, as after a write. Calls that are running now cannot bring it back. */
+  readonly forget: (key: string | number) => Effect.Effect<void>
 }
 
-/** Applies the memory of one key to work. The errors stay in the type, since there may be no earlier answer. */
-export type LastGood<A> = (
-  key: string | number
-) => <E, R>(work: Effect.Effect<A, E, R>) => Effect.Effect<Answer<A>, E, R>
-
 /**
- * Remembers the last good answer for each key, and serves it, marked as stale, when the work fails.
+ * Remembers the last good answer for each key, and serves it, marked as stale, when the work fails. An error that
+ * is an answer, such as "forbidden", is passed on and ends the value.
  *
  * @example
  * const lastGood = yield* Fallback.lastGood<Price>({ maxEntries: 10_000, maxAge: "10 minutes" })
@@ -120,27 +119,12 @@ export type LastGood<A> = (
  */
 export const lastGood = <A>(input: LastGoodOptions): Effect.Effect<LastGood<A>, never, Scope.Scope> =>
   Effect.gen(function*() {
-    const { maxAge, maxEntries, name, when } = yield* check("lastGood", schemas.lastGood, input)
-    if (name !== undefined) yield* register(fallbacksKind, name, { count: 0 })
-    const recent = new Recent<string | number, A>(maxEntries, maxAge)
-    return (key: string | number) => <E, R>(work: Effect.Effect<A, E, R>) =>
-      Effect.withFiber((fiber) =>
-        Effect.matchEffect(work, {
-          onSuccess: (value) => {
-            recent.set(key, value, nowOn(clockOf(fiber)))
-            return Effect.succeed<Answer<A>>({ _tag: "Fresh", value })
-          },
-          onFailure: (error) => {
-            const now = nowOn(clockOf(fiber))
-            const entry = when === undefined || when(error) ? recent.get(key, now) : undefined
-            if (entry === undefined) return Effect.fail(error)
-            reportFallback(fiber, error, name)
-            return Effect.succeed<Answer<A>>({
-              _tag: "Stale",
-              value: entry.value,
-              age: Duration.millis(now - entry.at)
-            })
-          }
-        })
-      )
+    const options = yield* check("lastGood", internal.options, input)
+    if (options.name !== undefined) yield* register(fallbacksKind, options.name, { count: 0 })
+    const memory = new internal.LastGood(options)
+    return Object.assign(
+      (key: string | number) => <E, R>(work: Effect.Effect<A, E, R>) =>
+        memory.run(key, work) as Effect.Effect<Answer<A>, E, R>,
+      { forget: (key: string | number) => Effect.sync(() => memory.forget(key)) }
+    )
   })

@@ -3,7 +3,7 @@
  *
  * @module
  */
-import * as algorithms from "./internal/policies/adaptive/adaptive.ts"
+import * as algorithms from "./internal/policies/bulkhead/adaptive/adaptive.ts"
 
 /** One call that ran. Calls that their callers cancelled, and time spent waiting for admission, are left out. */
 export interface Sample {

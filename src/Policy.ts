@@ -4,6 +4,7 @@
  * @module
  */
 import type * as Effect from "effect/Effect"
+import type * as Stream from "effect/Stream"
 import type * as Types from "effect/Types"
 import { asPolicy, type TypeId, type Wrap } from "./internal/kernel/policy.ts"
 
@@ -23,6 +24,10 @@ export interface Variance<out Adds, out Handles, out Alt, out R> {
  */
 export interface Policy<Adds = never, Handles = never, Alt = never, R = never> extends Variance<Adds, Handles, Alt, R> {
   <A, E, R2>(work: Effect.Effect<A, E, R2>): Effect.Effect<A | Alt, Exclude<E, Handles> | Adds, R2 | R>
+  /** The same for a Stream, which counts as one call. Nothing is retried or hedged once an element has gone out. */
+  readonly stream: <A, E, R2>(
+    stream: Stream.Stream<A, E, R2>
+  ) => Stream.Stream<A | Alt, Exclude<E, Handles> | Adds, R2 | R>
 }
 
 /** Any policy. */
@@ -41,7 +46,7 @@ export type Alt<P extends Any> = Types.Covariant.Type<P[typeof TypeId]["_Alt"]>
 export type Services<P extends Any> = Types.Covariant.Type<P[typeof TypeId]["_R"]>
 
 /**
- * Defines a policy of your own. Give the type parameters that it needs; the compiler holds `apply` to them.
+ * Defines a policy of your own that wraps work. For one that admits or refuses calls, see `Guard`. Give the type parameters that it needs; the compiler holds `apply` to them.
  *
  * @example
  * const traced = Policy.make((work) => Effect.withSpan(work, "delivery"))

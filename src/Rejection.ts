@@ -6,7 +6,8 @@
  */
 import type { BulkheadError } from "./Bulkhead.ts"
 import type { CircuitBreakerError } from "./CircuitBreaker.ts"
-import * as internal from "./internal/kernel/rejection.ts"
+import type { GuardError } from "./Guard.ts"
+import * as internal from "./internal/compartment/rejection.ts"
 import type { RateLimitError } from "./RateLimit.ts"
 
 /** Any refusal by the compartment `Name`. */
@@ -14,9 +15,16 @@ export type Rejection<Name extends string = string> =
   | BulkheadError<Name>
   | CircuitBreakerError<Name>
   | RateLimitError<Name>
+  | GuardError<Name>
+
+/** A type guard that narrows any error to those of its members that are an `R`. */
+export interface Matcher<R> {
+  (error: unknown): error is R
+  <E>(error: E): error is unknown extends E ? R & E : Extract<E, R>
+}
 
 /** Whether an error is a refusal by any compartment. */
-export const isRejection = (error: unknown): error is Rejection => internal.isRejection(error)
+export const isRejection: Matcher<Rejection> = internal.isRejection as Matcher<Rejection>
 
 /**
  * Matches the refusals of one compartment, and not those of a dependency nested in it.
@@ -24,6 +32,5 @@ export const isRejection = (error: unknown): error is Rejection => internal.isRe
  * @example
  * work.pipe(bulkhead, Fallback.when(Rejection.from("delivery"), () => Effect.succeed("later")))
  */
-export const from =
-  <const Name extends string>(compartment: Name): (error: unknown) => error is Rejection<Name> =>
-  (error): error is Rejection<Name> => isRejection(error) && error.compartment === compartment
+export const from = <const Name extends string>(compartment: Name): Matcher<Rejection<Name>> =>
+  ((error: unknown) => isRejection(error) && error.compartment === compartment) as Matcher<Rejection<Name>>

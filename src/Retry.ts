@@ -1,58 +1,46 @@
 /**
- * Tries failed work again, within a budget. Rejections, defects and interruptions are never retried.
+ * Tries failed work again, within a budget. A call is repeated only if it is idempotent, or if its error shows that it
+ * had no effect. Answers, rejections, defects and interruptions are never retried.
  *
  * @module
  */
-import type * as Duration from "effect/Duration"
-import * as Effect from "effect/Effect"
+import type * as Effect from "effect/Effect"
 import type * as Schedule from "effect/Schedule"
+import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { register } from "./internal/compartment/Registry.ts"
-import { makeReporter } from "./internal/compartment/Reporter.ts"
-import type * as internal from "./internal/kernel/Budget.ts"
-import { asPolicy } from "./internal/kernel/policy.ts"
-import { check } from "./internal/options/check.ts"
-import * as schemas from "./internal/options/policies.ts"
-import { Retrier, retryKind } from "./internal/policies/retry/Retrier.ts"
-import { staged } from "./internal/runtime/Staged.ts"
+import { Classifier } from "./internal/compartment/Classifier.ts"
+import { makeChecked } from "./internal/compartment/make.ts"
+import type * as budgets from "./internal/kernel/Budget.ts"
+import { makeRetry } from "./internal/policies/retry/make.ts"
+import * as schemas from "./internal/policies/retry/options.ts"
+import type { RetryStats } from "./internal/policies/retry/Retrier.ts"
 import type { Policy } from "./Policy.ts"
 
 /** One policy's budget, for another to draw on. */
-export type Budget = internal.Budget
+export interface Budget extends budgets.Budget {}
 
 /** In any 10 seconds, further attempts may number the largest of `ratio` of the calls, `minimum` and `times`. */
-export interface BudgetOptions {
-  /** Default: 0.2. */
-  readonly ratio?: number | undefined
-  /** Default: 100. */
-  readonly minimum?: number | undefined
-}
+export interface BudgetOptions extends Schema.Codec.Encoded<typeof budgets.budgetOptions> {}
 
 /** The options of a retry inside a `Dependency`. */
-export interface Settings<E = never, R = never> {
-  /** Retries after the first attempt. Default: 2, or as many as `schedule` gives. */
-  readonly times?: number | undefined
+export interface Settings<E = never, R = never> extends Omit<typeof schemas.settings.Encoded, "schedule"> {
   /** Its input is the error. Default: exponential from `baseDelay` to `maxDelay`, with full jitter. */
   readonly schedule?: Schedule.Schedule<unknown, never, E, R> | undefined
-  /** Default: 100 milliseconds. */
-  readonly baseDelay?: Duration.Input | undefined
-  /** Also the longest `retryAfter` to wait for: an error that asks for more ends the retries. Default: 10 seconds. */
-  readonly maxDelay?: Duration.Input | undefined
-  /** Retries only the errors that it accepts. */
-  readonly while?: ((error: unknown) => boolean) | undefined
-  /** `false` turns the budget off. */
-  readonly budget?: false | BudgetOptions | Budget | undefined
 }
 
 /** The options of `make`. */
-export interface Options<E = never, R = never> extends Settings<E, R> {
-  /** Labels its metrics and events. */
-  readonly name?: string | undefined
-  /** The work is safe to repeat, so timeouts are retried too. Default: `false`. */
+export interface Options<E = never, R = never>
+  extends Settings<E, R>, Pick<typeof schemas.options.Encoded, "name" | "classify" | "isFailure">
+{
+  /** Whether the work is safe to repeat. If not, it is retried only after an error that shows that it had no effect. */
   readonly idempotent: boolean
-  readonly classify?: ((error: unknown) => "answer" | "throttled" | "unsent" | "failure" | undefined) | undefined
-  readonly isFailure?: ((error: unknown) => boolean) | undefined
 }
+
+/**
+ * Totals since the retry was made. `recovered` counts the calls that succeeded on a retry, and `withheld` those that were
+ * not retried because they may have had an effect.
+ */
+export interface Stats extends RetryStats {}
 
 /** A policy that repeats failed work. It adds only the errors and services of its Schedule. */
 export interface Retry<E = never, R = never> extends Policy<E, never, never, R> {
@@ -60,26 +48,19 @@ export interface Retry<E = never, R = never> extends Policy<E, never, never, R> 
   readonly with: (options: { readonly idempotent: boolean }) => Policy<E, never, never, R>
   /** Pass it to `Hedge.make` to share it. */
   readonly budget: Budget | false
+  readonly stats: Effect.Effect<Stats>
 }
 
 /**
  * Makes a retry policy. It waits at least as long as an error's `retryAfter`, and never sleeps past a deadline.
  *
  * @example
- * const retry = yield* Retry.make({ times: 2 })
+ * const retry = yield* Retry.make({ times: 2, idempotent: true })
  */
-export const make: <E = never, R = never>(options: Options<E, R>) => Effect.Effect<Retry<E, R>, never, Scope.Scope> =
-  Effect.fnUntraced(function*<E, R>(input: Options<E, R> = { idempotent: false }) {
-    const options = yield* check("retry", schemas.namedRetry, input)
-    const reporter = yield* makeReporter(options.name)
-    const retrier = new Retrier(options, reporter)
-    yield* register(retryKind, reporter.name, retrier)
-    const [once, repeatable] = [retrier.stage(false), retrier.stage(true)].map((stage) =>
-      asPolicy<Policy<E, never, never, R>>((work) => staged(stage, work))
-    )
-    const usual = options.idempotent === true ? repeatable : once
-    return asPolicy<Retry<E, R>>((work) => usual(work), {
-      with: ({ idempotent }) => idempotent ? repeatable : once,
-      budget: retrier.budget ?? false
-    })
-  })
+export const make = <E = never, R = never>(options: Options<E, R>): Effect.Effect<Retry<E, R>, never, Scope.Scope> =>
+  makeChecked(
+    "retry",
+    schemas.options,
+    options ?? {},
+    (checked, reporter) => makeRetry(checked, checked.idempotent === true, reporter, new Classifier(checked))
+  )

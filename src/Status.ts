@@ -7,12 +7,35 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
+import { BulkheadStats } from "./internal/admission/telemetry.ts"
 import type * as internal from "./internal/compartment/Event.ts"
 import { duplicateWarning, type Registry, registryOf } from "./internal/compartment/Registry.ts"
-import * as schemas from "./internal/compartment/snapshot.ts"
+import { CallStats } from "./internal/dependency/Calls.ts"
+import { BreakerStats } from "./internal/policies/breaker/telemetry.ts"
+import { GuardStats } from "./internal/policies/guard/make.ts"
+import { RateLimitStats } from "./internal/policies/rateLimit/make.ts"
+import type { Rejection } from "./Rejection.ts"
+
+const fields = {
+  name: Schema.String,
+  description: Schema.optionalKey(Schema.String),
+  /** Whether the limit counts this process's calls or the whole fleet's. */
+  scope: Schema.Literals(["process", "fleet"]),
+  health: Schema.Literals(["healthy", "degraded"]),
+  /** Why it is degraded, in words. */
+  problems: Schema.Array(Schema.String),
+  /** Of a dependency that has no bulkhead. */
+  calls: Schema.optionalKey(CallStats),
+  bulkhead: Schema.optionalKey(BulkheadStats),
+  breaker: Schema.optionalKey(BreakerStats),
+  rateLimit: Schema.optionalKey(RateLimitStats),
+  hedge: Schema.optionalKey(Schema.Struct({ sent: Schema.Int, won: Schema.Int })),
+  /** Your own guards, by kind. */
+  guards: Schema.optionalKey(Schema.Record(Schema.String, GuardStats))
+}
 
 /** The policies of one name and scope. */
-export const Compartment: typeof schemas.Compartment = schemas.Compartment
+export const Compartment: Schema.Struct<typeof fields> = Schema.Struct(fields)
 
 /** The policies of one name and scope. */
 export type Compartment = typeof Compartment.Type
@@ -27,7 +50,10 @@ export const Status: Schema.Struct<{
 export type Status = typeof Status.Type
 
 /** Something that a policy did. Calls that simply succeed make no event. */
-export type Event = internal.Event
+export type Event = internal.Event<Rejection>
+
+/** Says which call an error or event is about. */
+export type CallId = internal.CallId
 
 const compartmentsOf = (registry: Registry): Array<Compartment> => {
   const compartments = new Map<string, Compartment>()
@@ -36,7 +62,7 @@ const compartmentsOf = (registry: Registry): Array<Compartment> => {
     if (kind.status === undefined) continue
     const duplicated = kind.unique === true && sources.length > 1
     sources.forEach((source, index) => {
-      const { problems = [], scope = "process", ...part } = kind.status!(source)
+      const { problems = [], scope = "process", ...part } = kind.status!(source) as Partial<Compartment>
       // Bulkheads that share a name get a line each. Other policies join the first line of their name.
       const key = `${scope} ${duplicated ? index : 0} ${name}`
       const before = compartments.get(key)
@@ -47,7 +73,8 @@ const compartmentsOf = (registry: Registry): Array<Compartment> => {
         ...before,
         health: all.length > 0 ? "degraded" : "healthy",
         problems: all,
-        ...part
+        ...part,
+        ...part.guards && { guards: { ...before?.guards, ...part.guards } }
       })
     })
   }
@@ -62,5 +89,5 @@ export const snapshot: Effect.Effect<Status> = Effect.withFiberSucceed((fiber) =
 
 /** The events of every policy from now on. A subscriber more than 1,024 behind loses the oldest. */
 export const events: Stream.Stream<Event> = Stream.unwrap(
-  Effect.withFiberSucceed((fiber) => registryOf(fiber.context).events.stream)
+  Effect.withFiberSucceed((fiber) => registryOf(fiber.context).events.stream as Stream.Stream<Event>)
 )

@@ -3,38 +3,39 @@
  *
  * @module
  */
-import type * as Cause from "effect/Cause"
+import * as Cause from "effect/Cause"
 import type * as Duration from "effect/Duration"
-import * as Effect from "effect/Effect"
+import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { type Kind, register } from "./internal/compartment/Registry.ts"
-import { makeReporter } from "./internal/compartment/Reporter.ts"
-import { counter } from "./internal/compartment/series.ts"
-import { asPolicy } from "./internal/kernel/policy.ts"
-import { TimeLimit } from "./internal/kernel/TimeLimit.ts"
-import { check } from "./internal/options/check.ts"
-import * as schemas from "./internal/options/policies.ts"
-import { staged } from "./internal/runtime/Staged.ts"
+import type { CallId } from "./internal/compartment/Event.ts"
+import { makeChecked } from "./internal/compartment/make.ts"
+import { makeTimeout, options as schema } from "./internal/policies/timeout/make.ts"
 import type { Policy } from "./Policy.ts"
 
 /** The options of `make`. */
-export interface Options {
-  /** Labels its errors, metrics and events. */
-  readonly name?: string | undefined
-  /**
-   * Lets the caller leave on time while the interrupted work ends in the background, still holding its permits. Only
-   * for work that borrows nothing from its caller, such as a transaction. Default: `false`.
-   */
-  readonly abandon?: boolean | undefined
+export interface Options extends Omit<typeof schema.Encoded, "duration"> {}
+
+/** Totals since the timeout was made. */
+export interface Stats {
+  readonly calls: number
+  readonly timedOut: number
 }
 
 /** A policy that interrupts slow work, and fails with Effect's `TimeoutError`. */
-export interface Timeout extends Policy<Cause.TimeoutError> {}
-
-const kind: Kind<TimeLimit> = {
-  id: "timeout",
-  series: () => [counter("timeout.expirations", "Calls cut off by a timeout or deadline", (limit) => limit.timeouts)]
+export interface Timeout extends Policy<Cause.TimeoutError> {
+  readonly stats: Effect.Effect<Stats>
 }
+
+/** A `TimeoutError` that a timeout of this package raised. */
+export interface Expired extends Cause.TimeoutError {
+  /** The name of the dependency or timeout. */
+  readonly compartment: string
+  /** The same as in the events about that call. Undefined if it was given no time at all. */
+  readonly call: CallId | undefined
+}
+
+/** Tells this package's timeouts from others, and lets you read whose they are. */
+export const isExpired = (error: unknown): error is Expired => Cause.isTimeoutError(error) && "compartment" in error
 
 /**
  * Makes a timeout. It is also the deadline of every policy inside it: no call starts and no retry sleeps past it.
@@ -43,11 +44,5 @@ const kind: Kind<TimeLimit> = {
  * const timeout = yield* Timeout.make("2 seconds")
  * const quote = yield* timeout(askForQuote)
  */
-export const make: (duration: Duration.Input, options?: Options) => Effect.Effect<Timeout, never, Scope.Scope> = Effect
-  .fnUntraced(function*(duration, input) {
-    const options = yield* check("timeout", schemas.namedTimeout, { ...input, duration })
-    const reporter = yield* makeReporter(options.name)
-    const limit = new TimeLimit(options.duration, options.abandon ?? false, reporter)
-    yield* register(kind, reporter.name, limit)
-    return asPolicy<Timeout>((work) => staged(limit, work))
-  })
+export const make = (duration: Duration.Input, options?: Options): Effect.Effect<Timeout, never, Scope.Scope> =>
+  makeChecked("timeout", schema, { ...options, duration }, (checked, reporter) => makeTimeout(checked, reporter))

@@ -21,7 +21,7 @@ class Paused extends Dependency.Service<Paused>()("paused", { bulkhead: { limit:
 it.effect("each attempt takes its own permit, and an open breaker spends none", () =>
   Effect.gen(function*() {
     const { breaker, bulkhead } = yield* Delivery
-    const caller = yield* start(Delivery.protect(Effect.fail("down")))
+    const caller = yield* start(Delivery.with({ idempotent: true })(Effect.fail("down")))
     assert.include(yield* bulkhead.stats, { active: 0, admitted: 1 })
     yield* TestClock.adjust(20)
     assert.strictEqual(stateOf(caller), "down")
@@ -139,7 +139,7 @@ it.effect("a Schedule's services come from the layer, not from each call", () =>
   Effect.gen(function*() {
     class Seen extends Context.Service<Seen, Array<unknown>>()("Seen") {}
     const schedule = Schedule.tap(Schedule.recurs(1), ({ input }) => Seen.useSync((seen) => void seen.push(input)))
-    class Mail extends Dependency.Service<Mail>()("mail", { retry: { schedule } }) {}
+    class Mail extends Dependency.Service<Mail>()("mail", { retry: { schedule }, idempotent: true }) {}
     const seen: Array<unknown> = []
     yield* Effect.ignore(
       Effect.provide(Mail.protect(Effect.fail("down")), Layer.provide(Mail.layer, Layer.succeed(Seen, seen)))

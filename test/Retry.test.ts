@@ -51,7 +51,7 @@ it.effect("a rejection, a defect, an interruption and an error that `while` reje
 it.effect("a charge that timed out runs once, unless it is idempotent", () =>
   Effect.gen(function*() {
     const timeout = yield* Timeout.make(10)
-    const retry = yield* Retry.make({ idempotent: true })
+    const retry = yield* Retry.make({ idempotent: false })
     const [charge, lookup] = [yield* FakeDependency.make(), yield* FakeDependency.make()]
     yield* start(charge.call.pipe(timeout, retry))
     yield* start(lookup.call.pipe(timeout, retry.with({ idempotent: true })))
@@ -61,7 +61,7 @@ it.effect("a charge that timed out runs once, unless it is idempotent", () =>
 
 it.effect("nor is a timeout retried when it comes wrapped, or from a library of its own", () =>
   Effect.gen(function*() {
-    const retry = yield* Retry.make({ idempotent: true })
+    const retry = yield* Retry.make({ idempotent: false })
     for (const cause of [new Cause.TimeoutError(), new DOMException("too slow", "TimeoutError")]) {
       assert.lengthOf(yield* attemptTimes(retry, Effect.fail(new Error("charge failed", { cause }))), 1)
     }
@@ -80,8 +80,8 @@ it.effect("an error's retryAfter is waited for, and one past the cap ends the re
   Effect.gen(function*() {
     const retry = yield* Retry.make({ idempotent: true, times: 1 })
     const busy = (retryAfter: unknown) => attemptTimes(retry, Effect.fail({ retryAfter }))
-    assert.deepStrictEqual(yield* busy(Duration.seconds(10)), [0, 10_000])
-    assert.deepStrictEqual(yield* busy("3 seconds"), [0, 3000])
+    assert.closeTo((yield* busy(Duration.seconds(10)))[1], 12_500, 2500)
+    assert.closeTo((yield* busy("3 seconds"))[1], 3750, 750)
     assert.deepStrictEqual(yield* busy(10_001), [0])
     assert.isBelow((yield* busy("soon"))[1], 100)
   }))

@@ -1,5 +1,5 @@
 import { assert, describe, it } from "@effect/vitest"
-import { Cause, Clock, Effect, Fiber } from "effect"
+import { Cause, Clock, Effect, Fiber, Schedule, Scheduler } from "effect"
 import { Bulkhead, CircuitBreaker, Dependency, Retry, Timeout, Work } from "effect-bulkhead"
 import { FakeDependency } from "effect-bulkhead/testing"
 import { TestClock } from "effect/testing"
@@ -81,8 +81,18 @@ describe("a deadline travels with the call", () => {
   class Queued extends Dependency.Service<Queued>()("queued", { bulkhead: { limit: 1 } }) {}
   class Timed extends Dependency.Service<Timed>()("timed", { timeout: "1 second", breaker: { minimumCalls: 1 } }) {}
 
+  /** Gives a test the means to let time pass while no timer can fire, as in a blocked event loop. */
+  const withStall = <A, E, R>(test: (stall: (millis: number) => Effect.Effect<void>) => Effect.Effect<A, E, R>) =>
+    Clock.clockWith((clock) => {
+      let lost = 0n
+      const monotonicTimeNanosUnsafe = () => clock.monotonicTimeNanosUnsafe() + lost
+      return test((millis) => Effect.sync(() => void (lost += BigInt(millis * 1e6)))).pipe(
+        Effect.provideService(Clock.Clock, { ...clock, monotonicTimeNanosUnsafe })
+      )
+    })
+
   it.effect("a call whose deadline has passed never starts, and is not held against the breaker", () =>
-    Effect.gen(function*() {
+    withStall((stall) => Effect.gen(function*() {
       const deadline = yield* Timeout.make(10)
       const provider = yield* FakeDependency.make()
       const results: Array<string> = []
@@ -95,32 +105,54 @@ describe("a deadline travels with the call", () => {
           )
       )
       const route = yield* Bulkhead.make({ name: "route", limit: 1 })
-      yield* start(deadline(route(Effect.uninterruptible(Effect.delay(calls, 20)))))
-      yield* TestClock.adjust(20)
+      yield* deadline(route(Effect.andThen(stall(20), calls)))
       assert.deepStrictEqual(results, ["DeadlinePassed", "TimeoutError"])
       assert.strictEqual(yield* provider.started, 0)
       assert.strictEqual(yield* (yield* Timed).breaker.state, "Closed")
-    }).pipe(Effect.provide([Queued.layer, Timed.layer])))
+    })).pipe(Effect.provide([Queued.layer, Timed.layer])))
 
   it.effect("nor does one whose deadline passed in the queue", () =>
-    Effect.gen(function*() {
+    withStall((stall) => Effect.gen(function*() {
       const deadline = yield* Timeout.make(10)
       const bulkhead = yield* Bulkhead.make({ name: "db", limit: 1, queue: { size: 1, maxWait: "Infinity" } })
-      yield* start(bulkhead(Effect.sleep(20)))
-      yield* start(deadline(Effect.uninterruptible(bulkhead(Effect.void))))
-      yield* TestClock.adjust(20)
+      const holder = yield* start(bulkhead(Effect.never))
+      yield* start(deadline(bulkhead(Effect.void)))
+      yield* Effect.andThen(stall(20), Fiber.interrupt(holder))
       const stats = yield* bulkhead.stats
       assert.include(stats, { active: 0, admitted: 1 })
       assert.strictEqual(stats.rejections.DeadlinePassed, 1)
-    }))
+    })))
+
+  it.effect.each([false, true])(
+    "an uninterruptible region that outlasts it runs to its end, and so does the rollback after it (no yields: %s)",
+    (preventYield) =>
+      Effect.gen(function*() {
+        const deadline = yield* Timeout.make(10)
+        const steps: Array<string> = []
+        const step = (name: string) => Queued.protect(Effect.sync(() => steps.push(name)))
+        const transfer = Effect.uninterruptible(Effect.all([step("debit"), Effect.sleep(20), step("credit")]))
+        const callers = yield* Effect.forEach(
+          [transfer, Effect.never],
+          (work) =>
+            Effect.ensuring(work, Effect.orDie(step("rollback"))).pipe(
+              deadline,
+              Effect.provideService(Scheduler.PreventSchedulerYield, preventYield),
+              start
+            )
+        )
+        yield* TestClock.adjust(20)
+        assert.deepStrictEqual(steps, ["debit", "rollback", "credit", "rollback"])
+        assert.deepStrictEqual(callers.map(stateOf), ["TimeoutError", "TimeoutError"])
+      }).pipe(Effect.provide(Queued.layer))
+  )
 
   it.effect("no retry sleeps past it, however deep it is", () =>
     Effect.gen(function*() {
       const deadline = yield* Timeout.make(250)
       const slow = yield* CircuitBreaker.make({ name: "db", slowCall: { duration: 1, rate: 1 } })
-      const retry = yield* Retry.make({ idempotent: true, times: 9, baseDelay: 1 })
+      const retry = yield* Retry.make({ idempotent: true, times: 9, schedule: Schedule.spaced(100) })
       let attempts = 0
-      const work = Effect.failSync(() => ({ _tag: "Busy", retryAfter: 100, attempt: ++attempts }))
+      const work = Effect.failSync(() => ({ _tag: "Busy", attempt: ++attempts }))
       const caller = yield* start(work.pipe(retry, slow, Queued.protect, deadline))
       yield* TestClock.adjust(200)
       assert.strictEqual(stateOf(caller), "Busy")

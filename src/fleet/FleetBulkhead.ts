@@ -7,21 +7,21 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
-import type * as Stream from "effect/Stream"
 import type * as Bulkhead from "../Bulkhead.ts"
-import { entrance } from "../internal/admission/entrance.ts"
+import { Gate } from "../internal/admission/Gate.ts"
 import { openGate } from "../internal/admission/open.ts"
-import { PLAIN } from "../internal/admission/Permit.ts"
 import { statsOf } from "../internal/admission/telemetry.ts"
 import { makeReporter } from "../internal/compartment/Reporter.ts"
+import { withHooks } from "../internal/kernel/Definition.ts"
 import { frameOf } from "../internal/kernel/Frame.ts"
 import { check } from "../internal/options/check.ts"
 import type { Policy } from "../Policy.ts"
 import { FleetStore } from "./FleetStore.ts"
-import { FleetGate, fleetKind } from "./internal/FleetGate.ts"
+import { FleetAdmission } from "./internal/FleetAdmission.ts"
+import { leaseAround } from "./internal/Lease.ts"
 import * as errors from "./internal/LeaseLostError.ts"
 import { schema } from "./internal/options.ts"
-import { seatAround, untilEvicted } from "./internal/Seat.ts"
+import { fleetKind, fleetOf } from "./internal/telemetry.ts"
 
 /**
  * The call was interrupted because its lease could not be renewed. It is not a rejection: the work had started. Like a
@@ -73,8 +73,6 @@ export interface FleetBulkhead<Name extends string = string, Down extends WhenSt
 {
   /** Takes a permit until the Scope closes. A lost lease interrupts the fiber, since there is no call to fail. */
   readonly scoped: Bulkhead.Entrance<Name>["scoped"]
-  /** Takes a permit for the life of a Stream. */
-  readonly stream: <A, E, R>(stream: Stream.Stream<A, E, R>) => Stream.Stream<A, E | Errors<Name, Down>, R>
   readonly stats: Effect.Effect<Stats>
   /** Closes for good in this process, as a bulkhead does, and tells the store. */
   readonly drain: Effect.Effect<void>
@@ -85,7 +83,7 @@ export interface FleetBulkhead<Name extends string = string, Down extends WhenSt
  * There is none outside a fleet permit, or for a call admitted under `localLimit`.
  */
 export const fencingToken: Effect.Effect<Option.Option<number>> = Effect.withFiberSucceed((fiber) =>
-  Option.fromUndefinedOr(seatAround(frameOf(fiber))?.token)
+  Option.fromUndefinedOr(leaseAround(frameOf(fiber))?.token)
 )
 
 const DEFAULT_LEASE = 10_000
@@ -104,8 +102,12 @@ export const make: <const Name extends string, Down extends WhenStoreDown = "rej
     const checked = yield* check("fleet bulkhead", schema, input)
     const options = { ...checked, lease: Math.ceil(checked.lease ?? DEFAULT_LEASE) }
     const store = yield* FleetStore
-    const gate = new FleetGate(options, yield* makeReporter(options.name), store, yield* Effect.fiber)
-    const { admission } = gate
+    const owner = yield* Effect.fiber
+    const gate = new Gate(
+      { ...options, admission: (gate) => new FleetAdmission(gate, options, store, owner) },
+      yield* makeReporter(options.name)
+    )
+    const admission = fleetOf(gate)
     const { link } = admission
 
     const tellStore = Effect.suspend(() => {
@@ -114,25 +116,21 @@ export const make: <const Name extends string, Down extends WhenStoreDown = "rej
     })
     // Added before the gate's own finalizer, so that leases are renewed for as long as it drains.
     yield* Effect.addFinalizer(() => Effect.ensuring(tellStore, Effect.sync(() => link.stop())))
-    const drain = yield* openGate(gate, fleetKind, options, "fleet")
+    const policy = yield* openGate<FleetBulkhead<Name, Down>>(gate, fleetKind, "fleet", options, (drain) => ({
+      stats: Effect.sync((): Stats => ({
+        ...statsOf(gate),
+        store: admission.store,
+        fleet: { active: gate.full().active, processes: admission.instances },
+        leasesLost: admission.leasesLost
+      })),
+      drain: Effect.andThen(drain, tellStore)
+    }))
     link.report()
     yield* link.quiet.await
     // After the first report, because the store takes a listener that it has no record of as a sign of lost data.
     // With no queue, a report would give back the permit that has been set aside for the next call.
-    const wake = () => gate.queueSize > 0 && link.report()
+    const wake = () => gate.places.size > 0 && link.report()
     yield* Effect.forkScoped(store.listen(options.name, admission.id, wake), { startImmediately: true })
-
-    const policy = entrance<Name>(gate, PLAIN)
-    const { stream } = policy
-    return Object.assign(policy, {
-      stream: <A, E, R>(self: Stream.Stream<A, E, R>) => stream(untilEvicted(self)),
-      stats: Effect.sync((): Stats => ({
-        ...statsOf(gate),
-        store: gate.store,
-        fleet: { active: gate.fleetActive, processes: admission.instances },
-        leasesLost: admission.leasesLost
-      })),
-      drain: Effect.andThen(drain, tellStore)
-    }) as unknown as FleetBulkhead<Name, Down>
+    return withHooks(policy, { afterDrain: tellStore })
   }
 )

@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
-import { Effect, type Fiber, Logger } from "effect"
-import { Bulkhead } from "effect-bulkhead"
+import { Effect, type Fiber, Logger, Stream } from "effect"
+import { Bulkhead, Guard, Policy } from "effect-bulkhead"
 import { FakeDependency } from "effect-bulkhead/testing"
 import { TestClock } from "effect/testing"
 import * as fc from "fast-check"
@@ -20,7 +20,13 @@ const sharedAsk: fc.Arbitrary<Ask> = fc.record({
 const steps = (ask: fc.Arbitrary<Ask>) => {
   const step = <const T extends string>(weight: number, type: T) => ({
     weight,
-    arbitrary: fc.record({ type: fc.constant(type), n: fc.nat(100), ask, stubborn: fc.boolean() })
+    arbitrary: fc.record({
+      type: fc.constant(type),
+      n: fc.nat(100),
+      ask,
+      stubborn: fc.boolean(),
+      asStream: fc.boolean()
+    })
   })
   return fc.array(
     fc.oneof(
@@ -54,9 +60,18 @@ const sharedSetup: fc.Arbitrary<Setup> = fc.record({
   perKey: fc.option(fc.record({ limit: int(1, 4), queue: int(0, 5) }), { nil: undefined })
 })
 
+/** Admits every call, and counts those that have really not ended. */
+const Counting = Guard.define("counting", {
+  reasons: {},
+  make: () => {
+    let running = 0
+    return { decide: () => (running++, Guard.admit({ release: () => running-- })), gauges: { running: () => running } }
+  }
+})
+
 type Steps = ReturnType<typeof steps> extends fc.Arbitrary<infer A> ? A : never
 
-const agree = (setup: Setup, steps: Steps) =>
+const agree = (setup: Setup, steps: Steps, guarded: boolean) =>
   Effect.gen(function*() {
     const { limit, maxWait, partitions, perKey, size } = setup
     const sharing = Object.keys(partitions).length === 0 ? {} : { partitions, perKey }
@@ -66,15 +81,19 @@ const agree = (setup: Setup, steps: Steps) =>
       queue: { size, maxWait },
       ...sharing
     })
+    const guard = yield* Counting.make({ name: "model" })
     const model = new Model(setup)
     const real: Array<{ work: FakeDependency.FakeDependency; caller: Fiber.Fiber<unknown, unknown> }> = []
-    for (const { ask, n, stubborn, type } of steps) {
+    for (const { ask, asStream, n, stubborn, type } of steps) {
       const from = type === "interrupt" ? [...model.running, ...model.queued] : model.running
       const call = from[n % from.length]
       const { caller, work } = real[model.calls.indexOf(call)] ?? {}
       if (type === "call") {
         const work = yield* FakeDependency.make({ ignoresCancellation: stubborn })
-        real.push({ work, caller: yield* start((ask === plain ? bulkhead : bulkhead.with(ask))(work.call)) })
+        const entrance = ask === plain ? bulkhead : bulkhead.with(ask)
+        const policy = guarded ? Policy.pipeline(guard, entrance) : entrance
+        const call = asStream ? Stream.runDrain(policy.stream(Stream.fromEffect(work.call))) : policy(work.call)
+        real.push({ work, caller: yield* start(call) })
         model.arrive(ask, stubborn)
       } else if (type === "resize") {
         yield* bulkhead.resize(n % 9)
@@ -99,6 +118,7 @@ const agree = (setup: Setup, steps: Steps) =>
         model.calls.map((c) => +c.started)
       )
       assert.include(yield* bulkhead.stats, model.stats)
+      assert.strictEqual((yield* guard.stats).gauges.running, guarded ? model.running.length : 0)
     }
   }).pipe(Effect.scoped, Effect.provide([TestClock.layer(), Logger.layer([])]), Effect.runPromise)
 
@@ -106,15 +126,15 @@ const seed = Number(process.env.SEED ?? 20270102)
 const numRuns = Number(process.env.RUNS ?? 300)
 
 it("a plain bulkhead agrees with the model", () =>
-  fc.assert(fc.asyncProperty(plainSetup, steps(fc.constant(plain)), agree), { seed, numRuns }))
+  fc.assert(fc.asyncProperty(plainSetup, steps(fc.constant(plain)), fc.boolean(), agree), { seed, numRuns }))
 
 it("a plain bulkhead that starts to share midway agrees with the model", () => {
   const ask = fc.oneof(
     { weight: 4, arbitrary: fc.constant(plain) },
     sharedAsk.map((ask) => ({ ...ask, partition: undefined }))
   )
-  return fc.assert(fc.asyncProperty(plainSetup, steps(ask), agree), { seed, numRuns })
+  return fc.assert(fc.asyncProperty(plainSetup, steps(ask), fc.boolean(), agree), { seed, numRuns })
 })
 
 it("partitions, keys, weights and priorities together agree with the model", () =>
-  fc.assert(fc.asyncProperty(sharedSetup, steps(sharedAsk), agree), { seed, numRuns }))
+  fc.assert(fc.asyncProperty(sharedSetup, steps(sharedAsk), fc.boolean(), agree), { seed, numRuns }))

@@ -37,6 +37,8 @@ export class Model {
   /** One waiting call of each lane, in the order of their turns. */
   private turns: Array<Ask> = []
   private parked: Array<Ask> = []
+  /** For each partition and priority, a call of the lane that was the longest when a waiter last joined one. */
+  private longest = new Map<string, ModelCall>()
 
   constructor(setup: Setup) {
     this.setup = setup
@@ -63,13 +65,17 @@ export class Model {
     if (this.closed) return this.leave(call, "Closed")
     if (this.tooHeavy(call)) return this.leave(call, "TooHeavy")
     if (![...this.turns, ...this.parked].some((lane) => sameLane(lane, call))) this.turns.push(call)
+    const group = `${call.partition} ${call.priority}`
+    const before = this.longest.get(group)
+    if (before === undefined || this.lane(call).length >= this.lane(before).length) this.longest.set(group, call)
     this.admit()
     if (call.place !== "queued") return
     const ofKey = this.queued.filter(({ key }) => key !== undefined && key === call.key)
     if (ofKey.length > (this.setup.perKey?.queue ?? Infinity)) return this.leave(call, "NoRoom")
     if (this.queued.length <= this.setup.size) return
     const lower = this.queued.filter(({ priority }) => RANK[priority] > RANK[call.priority])
-    const victim = lower.sort((a, b) => RANK[a.priority] - RANK[b.priority]).at(-1)
+    const victim = lower.sort((a, b) => RANK[a.priority] - RANK[b.priority]).at(-1) ??
+      this.flooder(call, this.longest.get(group)!)
     this.leave(victim ?? call, victim ? "Displaced" : "NoRoom")
   }
 
@@ -105,6 +111,20 @@ export class Model {
     Object.assign(call, { place: "gone", result })
     this.tidy(call.key)
     this.admit()
+  }
+
+  private lane(ask: Ask) {
+    return this.queued.filter((call) => sameLane(call, ask))
+  }
+
+  /** The newest waiter of a partition, or else of a key, that has more waiting than the newcomer's. */
+  private flooder(newcomer: ModelCall, longest: Ask) {
+    const waiting = (name: string | undefined) => this.queued.filter(({ partition }) => partition === name)
+    const [fullest] = [undefined, ...Object.keys(this.setup.partitions)].map(waiting)
+      .filter((calls) => calls.length > waiting(newcomer.partition).length)
+      .sort((a, b) => b.length - a.length)
+      .flatMap((calls) => calls.findLast(({ priority }) => priority === newcomer.priority) ?? [])
+    return fullest ?? (this.lane(longest).length > this.lane(newcomer).length ? this.lane(longest).at(-1) : undefined)
   }
 
   private head(lane: Ask) {

@@ -20,7 +20,7 @@ const withFile = (extension: string, text: string, env: Env = {}) =>
   Layer.provide(file(`limits.${extension}`, text), fromEnv(env))
 
 const optionsUnder = <E>(config: Layer.Layer<never, E>, { compartment, options }: Dependency.Any = Delivery) =>
-  Effect.map(Effect.provide(fromConfig([{ name: compartment, options }]), config), ([checked]) => checked)
+  Effect.map(Effect.provide(fromConfig([{ name: compartment, options }]), config), ([plan]): any => plan.options)
 
 const errorUnder = <E extends { readonly message: string }>(config: Layer.Layer<never, E>) =>
   Effect.map(

@@ -1,6 +1,17 @@
 import { assert, it } from "@effect/vitest"
-import { Effect, Fiber, Scheduler, Stream } from "effect"
-import { Bulkhead, CircuitBreaker, Hedge, Retry, Timeout, Work } from "effect-bulkhead"
+import { Context, Effect, Fiber, Layer, Scheduler, Stream } from "effect"
+import {
+  Bulkhead,
+  CircuitBreaker,
+  Dependency,
+  Guard,
+  Hedge,
+  Policy,
+  Retry,
+  Status,
+  Timeout,
+  Work
+} from "effect-bulkhead"
 import { TestClock } from "effect/testing"
 import { start } from "../support.ts"
 
@@ -20,13 +31,31 @@ const stepper = () => {
   return { scheduler, step }
 }
 
+/** Has every call wait once, then counts it until it has really ended. */
+const Patient = Guard.define("patient", {
+  reasons: {},
+  make: () => {
+    let running = 0
+    let asked = 0
+    return {
+      decide: () =>
+        asked++ % 2 === 0 ? Guard.wait(Effect.yieldNow) : (running++, Guard.admit({ release: () => running-- })),
+      gauges: { running: () => running }
+    }
+  }
+})
+
+class Whole extends Dependency.Service<Whole>()("whole", { breaker: {}, retry: {}, guards: [Patient()] }) {}
+
 const parts = Effect.all({
   bulkhead: Bulkhead.make({ name: "db", limit: 1, queue: { size: 4, maxWait: "Infinity" } }),
   timeout: Timeout.make("Infinity"),
   abandoning: Timeout.make("Infinity", { abandon: true }),
   breaker: CircuitBreaker.make({ name: "db", minimumCalls: 1, probes: 1, openFor: 1000 }),
   retry: Retry.make({ idempotent: true }),
-  hedge: Hedge.make({ percentile: 99 })
+  hedge: Hedge.make({ percentile: 99 }),
+  guard: Patient.make({ name: "db" }),
+  whole: Effect.map(Layer.build(Whole.layer), Context.get(Whole))
 })
 
 type Way = (policies: Effect.Success<typeof parts>, work: Effect.Effect<void>) => Effect.Effect<unknown, unknown>
@@ -39,7 +68,17 @@ const ways: Record<string, Way> = {
   "a hold": ({ bulkhead }, work) => bulkhead(Effect.scoped(Effect.andThen(Work.hold, work))),
   "a mask": ({ bulkhead }, work) => Effect.uninterruptibleMask((restore) => bulkhead(restore(work))),
   "a timeout outside": ({ abandoning, bulkhead }, work) => abandoning(bulkhead(work)),
-  "a whole pipeline": (p, work) => work.pipe(p.timeout, p.bulkhead, p.breaker, p.hedge, p.retry)
+  "a whole pipeline": (p, work) => work.pipe(p.timeout, p.bulkhead, p.breaker, p.hedge, p.retry),
+  "a guard": ({ bulkhead, guard }, work) => work.pipe(guard, bulkhead, guard),
+  "a guard's Scope": ({ bulkhead, guard }, work) => Effect.scoped(Effect.andThen(guard.scoped, bulkhead(work))),
+  "a dependency": ({ bulkhead, whole }, work) => work.pipe(bulkhead, whole.with({ key: "tenant" })),
+  "a Stream under every policy": (p, work) =>
+    Stream.concat(Stream.fromEffect(work), Stream.fromEffect(work)).pipe(
+      Policy.pipeline(p.timeout, p.bulkhead, p.guard, p.hedge, p.whole.protect).stream,
+      Stream.runDrain
+    ),
+  "a Stream that is left early": ({ bulkhead }, work) =>
+    Stream.runDrain(Stream.take(bulkhead.stream(Stream.fromEffectRepeat(work)), 2))
 }
 
 it.effect.each(Object.keys(ways))(
@@ -72,10 +111,14 @@ it.effect.each(Object.keys(ways))(
             )
             assert.strictEqual(peak, 1, where)
             assert.include(yield* bulkhead.stats, { active: 0, queued: 0, abandoned: 0, keys: 0 }, where)
+            for (const guard of [policies.guard, policies.whole.patient]) {
+              assert.deepInclude(yield* guard.stats, { waiting: 0, gauges: { running: 0 } }, where)
+            }
           }
         }
       }
       assert.strictEqual(yield* breaker.state, "Closed")
+      assert.include((yield* Status.snapshot).compartments.find(({ name }) => name === "whole")!.calls, { active: 0 })
     })
 )
 

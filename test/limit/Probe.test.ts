@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
-import { untilProbe } from "../../src/internal/policies/adaptive/Probe.ts"
-import { SampleWindow } from "../../src/internal/policies/adaptive/SampleWindow.ts"
+import { untilProbe } from "../../src/internal/policies/bulkhead/adaptive/Probe.ts"
+import { SampleWindow } from "../../src/internal/policies/bulkhead/adaptive/SampleWindow.ts"
 
 const lasting = (millis: number): SampleWindow => Object.assign(new SampleWindow(), { from: 500, to: 500 + millis })
 

@@ -21,7 +21,7 @@ const scrape = Effect.map(PrometheusMetrics.format(), (text) => text.split("\n")
 /** One call succeeds, one waits and then hangs for good, and one is refused. Before them, one failed twice. */
 const incident = Effect.gen(function*() {
   const provider = yield* FakeDependency.make({ ignoresCancellation: true })
-  yield* start(Delivery.protect(Effect.fail("down")))
+  yield* start(Delivery.with({ idempotent: true })(Effect.fail("down")))
   yield* TestClock.adjust(10)
   yield* startMany(3, provider.call.pipe(Delivery.protect, later))
   yield* TestClock.adjust(200)
@@ -101,8 +101,9 @@ describe("events and logs", () => {
         )
         const { breaker, bulkhead } = yield* Delivery
         yield* Effect.all([bulkhead.resize(3), breaker.forceOpen, breaker.forceOpen, breaker.reset])
-        assert.deepStrictEqual(logs.map((line) => line.replace(/: .*/, "")), [
+        assert.deepStrictEqual(logs.map((line) => line.replace(/[:,] .*/, "")), [
           `Warn Circuit breaker "delivery" went from Closed to Open for 30s`,
+          `Warn A call to "delivery" was not retried`,
           `Warn Bulkhead "delivery" has stuck work`,
           `Info Bulkhead "delivery" resized from 1 to 3`,
           `Warn Circuit breaker "delivery" went from Open to ForcedOpen by hand`,
@@ -134,7 +135,7 @@ it.effect("rejections, waits, retries and fallbacks annotate the current span", 
     const traced = (work: Effect.Effect<void, string>) =>
       start(
         work.pipe(
-          Delivery.protect,
+          Delivery.with({ idempotent: true }),
           later,
           Effect.ignore,
           Effect.andThen(Effect.currentSpan),
@@ -164,7 +165,7 @@ describe("the status", () => {
           name: "delivery",
           description: "Owned by logistics",
           scope: "process",
-          problems: ["stuck work holds 1 of 1 permits", "the circuit breaker is open"],
+          problems: ["the circuit breaker is open", "stuck work holds 1 of 1 permits"],
           "bulkhead.rejections.Full": 1,
           "breaker.state": "Open"
         })

@@ -1,5 +1,5 @@
 import { assert, describe, it } from "@effect/vitest"
-import { Deferred, Effect, Fiber, Schedule, Schema, type Scope } from "effect"
+import { Context, Deferred, Effect, Fiber, Layer, Schedule, Schema, type Scope } from "effect"
 import { Bulkhead, CircuitBreaker, Dependency, type Policy, RateLimit, Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 import { Jobs } from "effect-bulkhead/workers"
@@ -100,7 +100,7 @@ describe("jobs", () => {
     "bulkhead": limitOf(1, "first"),
     "breaker": CircuitBreaker.make({ name: "first" }),
     "rate limit": Effect.provide(RateLimit.make({ name: "first", limit: 9, window: 1000 }), RateLimit.layerMemory),
-    "dependency": Effect.provide(Mail.use(({ protect }) => Effect.succeed(protect)), Mail.layer)
+    "dependency": Effect.map(Layer.build(Mail.layer), (context) => Context.get(context, Mail).protect)
   }
   for (const [kind, policy] of Object.entries(policies)) {
     test(`spend an attempt when refused after a call through a ${kind} has run`, function*() {

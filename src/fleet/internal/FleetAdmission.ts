@@ -6,11 +6,11 @@ import type { Gate } from "../../internal/admission/Gate.ts"
 import { Line } from "../../internal/admission/Line.ts"
 import type { Permit } from "../../internal/admission/Permit.ts"
 import { type AnyFiber, clockOf, formatMillis, nowOn } from "../../internal/runtime/clock.ts"
+import { evict, Lease, leaseOf } from "./Lease.ts"
 import { LeaseLostError } from "./LeaseLostError.ts"
 import { type Instance, Link, type Standing } from "./Link.ts"
 import type { Checked } from "./options.ts"
 import type { Answer, Store } from "./protocol.ts"
-import { evict, Seat, seatOf } from "./Seat.ts"
 
 /**
  * Admits what the store grants, first come, first served. The gate's own limit follows the fleet's, or `localLimit`
@@ -20,7 +20,7 @@ export class FleetAdmission implements Admission, Instance {
   readonly id: string = crypto.randomUUID()
   readonly link: Link
   /** The fleet as of the last answer. */
-  elsewhere = 0
+  private elsewhere = 0
   instances = 0
   leasesLost = 0
   private readonly gate: Gate
@@ -28,9 +28,9 @@ export class FleetAdmission implements Admission, Instance {
   private readonly clock: Clock.Clock
   private readonly localLimit: number | undefined
   /** Calls that the store has yet to answer for. They are no more than could be granted or queued. */
-  private readonly asking: Line
+  private readonly asking = new Line()
   /** Calls that it had no permit for. All of them came before those. */
-  private readonly queue: Line
+  private readonly queue = new Line()
   /** What the store believes. */
   private told = { held: 0, ask: 0, leaving: false }
   private recoverUntil = -Infinity
@@ -45,13 +45,19 @@ export class FleetAdmission implements Admission, Instance {
     this.options = options
     this.clock = clockOf(owner)
     this.localLimit = typeof whenStoreDown === "object" ? whenStoreDown.localLimit : undefined
-    this.asking = new Line(limit + gate.queueSize)
-    this.queue = new Line(gate.queueSize)
     this.link = new Link(store, { name, instance: this.id, limit, lease }, this, owner)
   }
 
   get queued(): number {
     return this.queue.length
+  }
+
+  get store(): "up" | "down" | "recovering" {
+    return this.link.trouble !== undefined ? "down" : this.recovering > 0 ? "recovering" : "up"
+  }
+
+  get heldElsewhere(): number {
+    return this.store === "down" ? 0 : this.elsewhere
   }
 
   /** For how much longer nobody is admitted. */
@@ -61,10 +67,10 @@ export class FleetAdmission implements Admission, Instance {
 
   arrive(permit: Permit): void {
     const { gate, link } = this
-    permit.seat = new Seat(link.sequence)
+    permit.note = new Lease(link.sequence)
     if (link.trouble !== undefined) return this.withoutStore(permit, link.trouble)
-    const room = Math.max(0, gate.capacity.free) + (permit.isImpatient ? 0 : gate.queueSize)
-    if (this.waiters >= room || (permit.isImpatient && this.queued > 0)) return gate.refuse(permit, gate.full())
+    const room = Math.max(0, gate.capacity.free) + (permit.noWait ? 0 : gate.places.size)
+    if (this.waiters >= room || (permit.noWait && this.queued > 0)) return gate.refuse(permit, gate.full())
     this.asking.push(permit)
     link.nudge()
   }
@@ -73,8 +79,6 @@ export class FleetAdmission implements Admission, Instance {
     permit.line!.remove(permit)
     this.link.nudge()
   }
-
-  release(): void {}
 
   advance(): void {
     if (this.link.trouble === undefined) this.link.nudge()
@@ -85,24 +89,20 @@ export class FleetAdmission implements Admission, Instance {
     return this.queue.first ?? this.asking.first
   }
 
-  fitsBeside(_permit: Permit, holders: ReadonlyArray<Permit>): boolean {
-    return holders.length < this.gate.capacity.limit
-  }
-
   hasNews(): boolean {
     const { ask, held, leaving } = this.standing()
     return this.asking.length > 0 || held !== this.told.held || ask !== this.told.ask || leaving !== this.told.leaving
   }
 
   standing(): Standing {
-    const { abandoned, capacity, closed, queueSize } = this.gate
-    const held = capacity.held - (this.options.giveUpStuck ? abandoned.stuck : 0)
+    const { capacity, isClosed, leftovers, places } = this.gate
+    const held = capacity.held - (this.options.giveUpStuck ? leftovers.stuck : 0)
     return {
       held,
       ask: Math.max(0, Math.min(this.waiters, capacity.free)),
       // With no queue it would never find a permit free beside a busy process, so one is kept for its next call.
-      patience: queueSize || (this.passedOver && held === 0 ? 1 : 0),
-      leaving: closed && held === 0
+      patience: places.size || (this.passedOver && held === 0 ? 1 : 0),
+      leaving: isClosed && held === 0
     }
   }
 
@@ -117,7 +117,7 @@ export class FleetAdmission implements Admission, Instance {
     }
     this.down = false
     this.recoverUntil = recovering > 0 ? nowOn(this.clock) + recovering : -Infinity
-    this.told = { held: held + granted, ask: Math.min(ask - granted, gate.queueSize), leaving }
+    this.told = { held: held + granted, ask: Math.min(ask - granted, gate.places.size), leaving }
     this.elsewhere = answer.active - held - granted
     this.instances = answer.instances
     if (ask > 0) {
@@ -132,7 +132,7 @@ export class FleetAdmission implements Admission, Instance {
     // A grant whose caller has left goes to the next, or back to the store with the next report.
     for (let left = granted; left > 0 && this.grantNext(token - left + 1); left--);
     for (let permit = this.asking.first; permit !== undefined; permit = this.asking.first) {
-      if (seatOf(permit).arrivedAfter >= answer.sequence) break
+      if (leaseOf(permit).arrivedAfter >= answer.sequence) break
       this.asking.remove(permit)
       if (recovering > 0 && !this.outlastsRecovery(permit)) this.refuseRecovering(permit)
       else this.queueOrRefuse(permit)
@@ -146,7 +146,7 @@ export class FleetAdmission implements Admission, Instance {
 
   failed(detail: string): void {
     const { gate, localLimit } = this
-    if (!this.down && !gate.closed) {
+    if (!this.down && !gate.isClosed) {
       const course = localLimit === undefined ? "refuses calls" : `admits ${localLimit} at a time in this process`
       this.log(Effect.logWarning, `cannot reach its store, and ${course} until it can: ${detail}`)
       this.down = true
@@ -165,7 +165,7 @@ export class FleetAdmission implements Admission, Instance {
   lapsed(detail: string): void {
     if (this.localLimit !== undefined || this.gate.capacity.held === 0) return
     const error = new LeaseLostError({ compartment: this.options.name, detail })
-    const stopped = this.gate.holders.toArray().filter((permit) => evict(permit, error)).length
+    const stopped = this.gate.holding.filter((permit) => evict(permit, error)).length
     this.leasesLost += stopped
     if (stopped > 0) this.log(Effect.logWarning, `lost its lease, and interrupted ${stopped} of its calls: ${detail}`)
   }
@@ -178,7 +178,7 @@ export class FleetAdmission implements Admission, Instance {
     const permit = this.anyWaiter()
     if (permit === undefined || !this.gate.capacity.take(1)) return false
     permit.line!.remove(permit)
-    seatOf(permit).token = token
+    leaseOf(permit).token = token
     this.gate.grant(permit)
     return true
   }
@@ -190,18 +190,14 @@ export class FleetAdmission implements Admission, Instance {
   }
 
   private queueOrRefuse(permit: Permit): void {
-    if (this.hasPlaceFor(permit)) this.queue.push(permit)
+    if (permit.takePlace()) this.queue.push(permit)
     else this.gate.refuse(permit, this.gate.full())
-  }
-
-  private hasPlaceFor(permit: Permit): boolean {
-    return !permit.isImpatient && (permit.line === this.queue || this.queue.length < this.gate.queueSize)
   }
 
   private outlastsRecovery(permit: Permit): boolean {
     const { recovering } = this
     if (recovering === 0 || this.localLimit !== undefined) return true
-    return this.hasPlaceFor(permit) && permit.since + this.options.queue!.maxWait > nowOn(permit.clock) + recovering
+    return permit.takePlace() && permit.waitingSince! + this.options.queue!.maxWait > nowOn(permit.clock) + recovering
   }
 
   private refuseRecovering(permit: Permit): void {

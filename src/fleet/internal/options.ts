@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema"
+import { gateFields } from "../../internal/admission/options.ts"
 import * as F from "../../internal/options/fields.ts"
-import { queue } from "../../internal/options/policies.ts"
 
 const { optional, Struct } = Schema
 
@@ -11,15 +11,13 @@ export const schema = Struct({
   name: F.name,
   description: optional(F.text),
   limit: F.whole(0, MAX_LIMIT),
-  queue: optional(queue),
+  ...gateFields,
   lease: optional(F.duration("from 100 millis to an hour", (millis) => millis >= 100 && millis <= 3_600_000)),
   whenStoreDown: optional(Schema.Union([
     F.field(`"reject" or { localLimit }`, (input) => input === "reject" ? input : undefined),
     Struct({ localLimit: F.whole(1) })
   ])),
-  giveUpStuck: optional(F.flag),
-  drain: optional(F.anyDuration),
-  stuckAfter: optional(F.positiveDuration)
+  giveUpStuck: optional(F.flag)
 }).check(
   Schema.makeFilter(({ limit, whenStoreDown }) =>
     typeof whenStoreDown === "object" && whenStoreDown.localLimit > limit

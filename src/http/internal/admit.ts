@@ -5,10 +5,11 @@ import * as HttpMethod from "effect/http/HttpMethod"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Scope from "effect/Scope"
-import { frameOf, timeLeft } from "../../internal/kernel/Frame.ts"
+import { timeLeft } from "../../internal/kernel/deadline.ts"
+import { holdInScope } from "../../internal/kernel/execution.ts"
+import { frameOf } from "../../internal/kernel/Frame.ts"
 import { failureOf } from "../../internal/kernel/outcome.ts"
 import { Repeat } from "../../internal/kernel/Repeat.ts"
-import * as Work from "../../Work.ts"
 import { ClientMistake, isFault, judgeCause, ServerFault, type Site } from "./answer.ts"
 import { isIdempotentMethod } from "./idempotence.ts"
 import { watchPipelined } from "./pipelining.ts"
@@ -18,6 +19,9 @@ import type { Apply } from "./source.ts"
 import type { UploadGuard } from "./UploadGuard.ts"
 
 type Response = HttpServerResponse.HttpServerResponse
+
+/** Unlike `Work.hold`, it never reads as stuck: the client is still there. */
+const holdWhileSending = holdInScope("serving")
 
 export type Handler<E, R> = Effect.Effect<Response, E, R | HttpServerRequest | Scope.Scope>
 
@@ -48,7 +52,7 @@ export const admit = <E, R>(
         return Effect.matchCauseEffect(Effect.provideService(watched, Repeat, undefined), {
           onSuccess: (response) =>
             Effect.andThen(
-              isAwaitedUnwatched(request.method, response) ? Effect.void : Work.hold,
+              isAwaitedUnwatched(request.method, response) ? Effect.void : holdWhileSending,
               isFault(response.status) ? Effect.fail(new ServerFault(request, response)) : Effect.succeed(response)
             ),
           onFailure: (cause) => judgeCause(cause, site)

@@ -5,9 +5,15 @@ import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import type * as Scope from "effect/Scope"
-import { frameOf, timeLeft } from "../../internal/kernel/Frame.ts"
-import { Judged } from "../../internal/kernel/knownErrors.ts"
-import { isSafeMethod, retryAfterHeader, statusVerdict, wasRedirected } from "../../internal/kernel/knownErrors/http.ts"
+import { Judged } from "../../internal/compartment/knownErrors.ts"
+import {
+  isSafeMethod,
+  retryAfterHeader,
+  statusVerdict,
+  wasRedirected
+} from "../../internal/compartment/knownErrors/http.ts"
+import { timeLeft } from "../../internal/kernel/deadline.ts"
+import { frameOf } from "../../internal/kernel/Frame.ts"
 import { failureOf } from "../../internal/kernel/outcome.ts"
 import { Repeat } from "../../internal/kernel/Repeat.ts"
 import { formatMillis } from "../../internal/runtime/clock.ts"

@@ -1,6 +1,6 @@
 import type * as HttpBody from "effect/http/HttpBody"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
-import { isSafeMethod } from "../../internal/kernel/knownErrors/http.ts"
+import { isSafeMethod } from "../../internal/compartment/knownErrors/http.ts"
 import type { Repeat } from "../../internal/kernel/Repeat.ts"
 import { fitsInMemory, formOf } from "./form.ts"
 

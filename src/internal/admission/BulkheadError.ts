@@ -1,10 +1,11 @@
 import * as Schema from "effect/Schema"
-import { toJson, TypeId } from "../kernel/rejection.ts"
+import { markAsRejection, rejectionFields, tagsOf } from "../compartment/rejection.ts"
+import type { RejectionType } from "../kernel/Refusals.ts"
 import { formatMillis } from "../runtime/clock.ts"
 
 const occupancy = { limit: Schema.Int, active: Schema.Int, queued: Schema.Int, queueSize: Schema.Int }
 
-const reasons = [
+const Reason = Schema.Union([
   Schema.TaggedStruct("Full", { ...occupancy, abandoned: Schema.Int }),
   Schema.TaggedStruct("WaitTimeout", { ...occupancy, abandoned: Schema.Int, maxWaitMillis: Schema.Finite }),
   Schema.TaggedStruct("Closed", {}),
@@ -16,12 +17,12 @@ const reasons = [
   Schema.TaggedStruct("Displaced", {}),
   Schema.TaggedStruct("StoreDown", { detail: Schema.String }),
   Schema.TaggedStruct("Recovering", {})
-] as const
+])
 
 /** Why a bulkhead refused a call. */
-export type Reason = (typeof reasons)[number]["Type"]
+export type Reason = typeof Reason.Type
 
-export const reasonTags: ReadonlyArray<Reason["_tag"]> = reasons.map((reason) => reason.fields._tag.schema.literal)
+export const reasonTags: ReadonlyArray<Reason["_tag"]> = tagsOf(Reason)
 
 const usage = (reason: Extract<Reason, { readonly queueSize: number }>): string =>
   `${reason.active} of ${reason.limit} active` +
@@ -51,28 +52,26 @@ const explain = (reason: Reason): string => {
     case "TooHeavy":
       return `cannot fit a call of weight ${reason.weight}: at most ${reason.capacity} permits are open to it`
     case "Displaced":
-      return "gave this call's place in its full queue to a call of higher priority"
+      return "gave this call's place in its full queue to a call of higher priority, or of a partition or key with fewer waiting"
     case "StoreDown":
       return `cannot reach its store: ${reason.detail}`
     case "Recovering":
-      return "is recovering: its store lost its data, and running calls have yet to register again"
+      return "is recovering: its store has just started or failed over, or has lost data"
   }
 }
 
-export class BulkheadError extends Schema.TaggedError<BulkheadError>()("BulkheadError", {
-  compartment: Schema.String,
-  reason: Schema.Union(reasons),
-  retryAfter: Schema.optionalKey(Schema.DurationFromMillis)
-}) {
-  get [TypeId](): typeof TypeId {
-    return TypeId
-  }
-
-  override toJSON(): unknown {
-    return toJson(this)
+export class BulkheadError extends Schema.TaggedError<BulkheadError>()("BulkheadError", rejectionFields(Reason)) {
+  static {
+    markAsRejection(this)
   }
 
   override get message(): string {
     return `Bulkhead ${JSON.stringify(this.compartment)} ${explain(this.reason)}.`
   }
+}
+
+export const bulkheadRejection: RejectionType<Reason> = {
+  class: BulkheadError,
+  reasons: reasonTags,
+  fields: { _tag: "BulkheadError" }
 }

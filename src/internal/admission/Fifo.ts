@@ -6,11 +6,10 @@ import type { Permit } from "./Permit.ts"
 /** First come, first served, one permit each. */
 export class Fifo implements Admission {
   private readonly gate: Gate
-  private readonly line: Line
+  private readonly line = new Line()
 
   constructor(gate: Gate) {
     this.gate = gate
-    this.line = new Line(gate.queueSize)
   }
 
   get queued(): number {
@@ -20,15 +19,13 @@ export class Fifo implements Admission {
   arrive(permit: Permit): void {
     // A freed permit goes straight to a waiter, so a free permit means that there is nobody to overtake.
     if (this.gate.capacity.take(1)) this.gate.grant(permit)
-    else if (this.line.length < this.gate.queueSize && !permit.isImpatient) this.line.push(permit)
+    else if (permit.takePlace()) this.line.push(permit)
     else this.gate.refuse(permit, this.gate.full())
   }
 
   leave(permit: Permit): void {
     this.line.remove(permit)
   }
-
-  release(): void {}
 
   advance(): void {
     for (let permit = this.line.first; permit !== undefined && this.gate.capacity.take(1); permit = this.line.first) {
@@ -39,9 +36,5 @@ export class Fifo implements Admission {
 
   anyWaiter(): Permit | undefined {
     return this.line.first
-  }
-
-  fitsBeside(_permit: Permit, holders: ReadonlyArray<Permit>): boolean {
-    return holders.length < this.gate.capacity.limit
   }
 }

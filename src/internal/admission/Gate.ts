@@ -1,22 +1,27 @@
 import type * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
-import type * as Exit from "effect/Exit"
 import * as Latch from "effect/Latch"
 import { List } from "../collections/List.ts"
 import { annotate, type Reporter } from "../compartment/Reporter.ts"
-import { beginWait, endWait, isOverdue, workTime } from "../kernel/Frame.ts"
+import { type Claim, PLAIN } from "../kernel/Claim.ts"
+import { isOverdue, wasCutOff } from "../kernel/deadline.ts"
+import type { Drainable, Owner } from "../kernel/drain.ts"
+import { type Frame, frameOf, isInside } from "../kernel/Frame.ts"
+import type { Guarding } from "../kernel/GuardRunner.ts"
+import { DEFAULT_STUCK_AFTER, Leftovers } from "../kernel/Leftovers.ts"
 import type { Outcome } from "../kernel/outcome.ts"
-import { build } from "../kernel/rejection.ts"
-import type { Running } from "../policies/bulkhead/bounded.ts"
-import { nowOn } from "../runtime/clock.ts"
+import { Refusals } from "../kernel/Refusals.ts"
+import { type Decision, refusal } from "../kernel/Ticket.ts"
+import { type AnyFiber, nowOn } from "../runtime/clock.ts"
+import type { AnyExit } from "../runtime/fibers.ts"
 import { Timers } from "../runtime/Timers.ts"
-import { Abandoned } from "./Abandoned.ts"
 import type { Admission } from "./Admission.ts"
-import { BulkheadError, type Reason } from "./BulkheadError.ts"
+import { bulkheadRejection, type Reason } from "./BulkheadError.ts"
 import { Capacity } from "./Capacity.ts"
-import { block, findDeadlock, unblock, waitsBehind } from "./deadlock.ts"
-import type { Permit } from "./Permit.ts"
-import { Tally } from "./Tally.ts"
+import { Counters } from "./Counters.ts"
+import { Deadlocks } from "./Deadlocks.ts"
+import { Permit } from "./Permit.ts"
+import { Places } from "./Places.ts"
 import { Waker } from "./Waker.ts"
 
 /** Checked options, with durations in milliseconds. */
@@ -24,192 +29,213 @@ export interface GateOptions {
   readonly limit: number
   readonly queue?: { readonly size: number; readonly maxWait: number } | undefined
   readonly stuckAfter?: number | undefined
+  readonly admission: (gate: Gate) => Admission
+  /** Gives the admission for calls with a key, partition, weight or priority. Without it those are ignored. */
+  readonly share?: (gate: Gate) => Admission
+  /** Hears of each call that has its outcome, although its work may go on. */
+  readonly onOutcome?: (permit: Permit, outcome: Outcome, exit: AnyExit | undefined, now: number) => void
 }
 
 /**
- * Takes each permit through its life: arrival, wait, grant, start and release. Who goes next is up to the `Admission`.
- * Every method is synchronous, so no interruption can fall between two halves of a change.
+ * The guard behind every bulkhead. It takes each permit through its life, and leaves who goes next to its `Admission`.
+ *
+ *     open ── close() ──▶ closed: no new calls or waiters ── halt() ──▶ halted: running work is interrupted
  */
-export class Gate {
+export class Gate implements Guarding<Reason>, Drainable {
+  readonly name: string
   readonly reporter: Reporter
-  readonly queueSize: number
+  readonly refusals: Refusals<Reason>
   readonly capacity: Capacity
-  readonly abandoned: Abandoned
-  readonly tally: Tally = new Tally()
-  readonly holders: List<Permit> = new List()
-  /** The holders with a call inside that waits for a permit, here or elsewhere. */
-  readonly blocked: Set<Permit> = new Set()
-  /** Opens once the gate is closed and nothing runs. */
+  readonly places: Places
+  readonly leftovers: Leftovers
+  readonly counters: Counters = new Counters()
+  readonly deadlocks: Deadlocks = new Deadlocks(this)
   readonly drained: Latch.Latch = Latch.makeUnsafe()
-  admission: Admission
-  algorithm: Running | undefined = undefined
-  closed = false
-  /** The time to drain is over. */
-  halted = false
+  readonly stuckAfter: number
+  private readonly options: GateOptions
+  private readonly holders = new List<Permit>()
   private readonly maxWait: number
   private readonly waker = new Waker()
   private readonly waitTimers = new Timers<Permit>((permit) => {
     this.dismiss(permit, { ...this.full(), _tag: "WaitTimeout", maxWaitMillis: this.maxWait })
   })
+  private current: Admission
+  private state: "open" | "closed" | "halted" = "open"
+  private owner: Owner | undefined = undefined
+  private lastReleaseAt = -Infinity
 
-  constructor(options: GateOptions, reporter: Reporter, admission: (gate: Gate) => Admission) {
+  constructor(options: GateOptions, reporter: Reporter) {
+    this.name = reporter.name
     this.reporter = reporter
+    this.options = options
+    this.refusals = new Refusals(bulkheadRejection, reporter)
     this.maxWait = options.queue?.maxWait || Infinity
-    this.queueSize = options.queue?.maxWait ? options.queue.size : 0
+    this.stuckAfter = options.stuckAfter ?? DEFAULT_STUCK_AFTER
+    this.places = new Places(options.queue?.maxWait ? options.queue.size : 0)
     this.capacity = new Capacity(options.limit)
-    this.abandoned = new Abandoned(options.stuckAfter ?? 60_000, reporter)
-    this.admission = admission(this)
+    this.leftovers = new Leftovers("Bulkhead", this.stuckAfter, reporter)
+    this.current = options.admission(this)
   }
 
-  /** Leaves the permit granted, waiting, or ended with a refusal. */
-  arrive(permit: Permit): void {
-    if (this.closed) return this.refuse(permit, { _tag: "Closed" })
-    if (isOverdue(permit.enclosing)) return this.refuse(permit, { _tag: "DeadlinePassed" })
-    this.admission.arrive(permit)
-    if (permit.state === "arriving") this.beginWait(permit)
+  get admission(): Admission {
+    return this.current
+  }
+
+  get isClosed(): boolean {
+    return this.state !== "open"
+  }
+
+  get holding(): Array<Permit> {
+    return this.holders.toArray()
+  }
+
+  /** Whether a call has waited for `stuckAfter`, in which time no permit has come back. */
+  get isStalled(): boolean {
+    const waiter = this.current.anyWaiter()
+    return waiter?.waitingSince !== undefined && this.capacity.held > 0 &&
+      nowOn(waiter.clock) - Math.max(waiter.waitingSince, this.lastReleaseAt) >= this.stuckAfter
+  }
+
+  decide(caller: AnyFiber, enclosing: Frame | undefined, claim: Claim): Decision<Reason> {
+    if (this.state !== "open" || this.owner?.accepts(enclosing) === false) return refusal({ _tag: "Closed" })
+    if (isOverdue(enclosing, caller)) return refusal({ _tag: "DeadlinePassed" })
+    const { share } = this.options
+    if (share === undefined) claim = PLAIN
+    else if (claim !== PLAIN) this.current = share(this)
+    const permit = new Permit(this, claim, caller, enclosing)
+    this.current.arrive(permit)
+    const decision = permit.state === "arriving" ? this.beginWait(permit) : this.conclude(permit)
     this.wake()
+    return decision
   }
 
   /** The admission has taken the permit's weight from `capacity`. */
   grant(permit: Permit): void {
-    if (permit.state === "waiting") this.endWait(permit)
-    permit.state = "granted"
+    this.answer(permit, "granted")
     this.holders.push(permit)
   }
 
   refuse(permit: Permit, reason: Reason, retryAfter?: Duration.Duration): void {
-    if (permit.state === "waiting") this.endWait(permit)
-    permit.state = "ended"
-    permit.refusal = build(BulkheadError, "BulkheadError", this.reporter.name, reason, retryAfter)
-    // A hedge that finds no free permit is simply not sent: no caller was turned away.
-    if (permit.isImpatient) return
-    this.tally.rejections[reason._tag]++
-    this.reporter.rejected(permit.caller, permit.refusal)
+    this.answer(permit, refusal(reason, retryAfter))
   }
 
-  /** Counts a granted permit as started, unless the gate or the deadline has overtaken it while it waited. */
-  start(permit: Permit, now: number, waited: boolean): void {
-    if (waited) {
-      if (this.halted || isOverdue(permit.enclosing)) {
-        this.release(permit, now)
-        return this.refuse(permit, { _tag: this.halted ? "Closed" : "DeadlinePassed" })
-      }
-      permit.waited = now - permit.since
-      annotate(permit.caller, "bulkhead.wait_ms", permit.waited)
+  /** Takes a waiter out of the queue, with a refusal if its caller is still there. */
+  dismiss(permit: Permit, reason?: Reason): void {
+    this.current.leave(permit)
+    this.answer(permit, reason === undefined ? "left" : refusal(reason))
+    this.advance()
+  }
+
+  settle(permit: Permit, outcome: Outcome, exit: AnyExit | undefined, now: number): void {
+    if (outcome === "interrupted") {
+      // A deadline that was spent mostly in the queue is not the dependency's doing.
+      if (wasCutOff(permit.frame) && now - permit.admittedAt > permit.waited) outcome = "timedOut"
+      else if (this.state === "halted") permit.frame!.attempt?.markDrained()
     }
-    permit.state = "running"
-    permit.since = now
-    permit.load = this.capacity.held
-    this.tally.admitted++
-    this.tally.waits.record(permit.waited)
-    this.tally.markSaturation(this.capacity.free <= 0, permit.clock, now)
+    this.counters.outcomes[outcome]++
+    this.options.onOutcome?.(permit, outcome, exit, now)
   }
 
-  /** The caller was interrupted before its work started. */
-  withdraw(permit: Permit): void {
-    if (permit.state === "granted") permit.release()
-    else if (permit.state === "waiting") this.dismiss(permit)
-  }
-
-  /** The call has its outcome, although its work may go on. */
-  settle(permit: Permit, outcome: Outcome, now: number, exit?: Exit.Exit<unknown, unknown>): void {
-    this.tally.outcomes[outcome]++
-    if (this.algorithm === undefined || outcome === "interrupted" || outcome === "refusedInside") return
-    const { limit } = this.capacity
-    const latency = workTime(permit.frame!, permit.since, now)
-    const waited = now - permit.since - latency
-    const { weight } = permit.claim
-    const wallClock = permit.clock.currentTimeMillisUnsafe()
-    const { idleReserved = 0 } = this.admission
-    const inFlight = permit.load
-    const sample = { now, wallClock, latency, waited, outcome, weight, limit, inFlight, idleReserved }
-    const next = this.algorithm(sample, exit)
-    if (next !== limit) this.resize(next, permit.clock)
-  }
-
-  release(permit: Permit, now: number): void {
-    if (permit.state !== "granted") this.tally.calls.record(now - permit.since)
-    if (permit.state === "abandoned" || permit.state === "stuck") this.abandoned.remove(permit)
-    permit.state = "ended"
+  release(permit: Permit, ran: boolean, now: number): void {
+    if (ran) this.counters.calls.record(now - permit.admittedAt)
+    this.lastReleaseAt = now
     this.holders.remove(permit)
-    if (this.blocked.size > 0) this.blocked.delete(permit)
+    this.deadlocks.forgetHolder(permit)
     this.capacity.giveBack(permit.claim.weight)
-    this.admission.release(permit)
-    this.admission.advance()
-    this.capacity.returnUnclaimed()
-    this.tally.markSaturation(this.capacity.free <= 0, permit.clock, now)
+    this.current.release?.(permit)
+    this.current.advance()
+    this.capacity.returnSpare(1)
+    this.counters.markSaturation(this.capacity.free <= 0, permit.clock, now)
     this.wake()
-    if (this.closed && this.capacity.held === 0) this.drained.openUnsafe()
+    if (this.state !== "open" && this.capacity.held === 0) this.drained.openUnsafe()
   }
 
   resize(limit: number, clock: Clock.Clock): void {
     this.capacity.resize(limit)
-    this.admission.advance()
-    this.tally.markSaturation(this.capacity.free <= 0, clock, nowOn(clock))
+    this.current.advance()
+    this.counters.markSaturation(this.capacity.free <= 0, clock, nowOn(clock))
     this.wake()
   }
 
-  /** Refuses every waiter, and every call from now on. */
-  close(): void {
-    this.closed = true
-    for (let permit = this.admission.anyWaiter(); permit !== undefined; permit = this.admission.anyWaiter()) {
-      this.admission.leave(permit)
-      this.refuse(permit, { _tag: "Closed" })
-    }
+  advance(): void {
+    this.current.advance()
     this.wake()
-    if (this.capacity.held === 0) this.drained.openUnsafe()
   }
 
   /** Resumes the waiters that were granted or refused. User code runs from here. */
   wake(): void {
-    this.waker.run(this.admission.queued > 0)
+    this.waker.run(this.current.queued > 0)
+  }
+
+  belongTo(owner: Owner): void {
+    this.owner = owner
+  }
+
+  close(): boolean {
+    if (this.state === "open") this.state = "closed"
+    for (let permit = this.current.anyWaiter(); permit !== undefined; permit = this.current.anyWaiter()) {
+      this.current.leave(permit)
+      this.refuse(permit, { _tag: "Closed" })
+    }
+    this.wake()
+    return this.state === "closed" && this.capacity.held > 0
+  }
+
+  halt(drainer: AnyFiber): void {
+    this.state = "halted"
+    this.close()
+    this.leftovers.stop()
+    for (const { frame } of this.holding) {
+      if (frame !== undefined && !isInside(frameOf(drainer), frame)) frame.interrupt()
+    }
   }
 
   full(): Extract<Reason, { readonly _tag: "Full" }> {
     return {
       _tag: "Full",
       limit: this.capacity.limit,
-      active: this.capacity.held,
-      abandoned: this.abandoned.permits,
-      queued: this.admission.queued,
-      queueSize: this.queueSize
+      active: this.capacity.held + (this.current.heldElsewhere ?? 0),
+      abandoned: this.leftovers.abandoned,
+      queued: this.current.queued,
+      queueSize: this.places.size
     }
   }
 
-  private beginWait(permit: Permit): void {
-    permit.state = "waiting"
-    permit.since = nowOn(permit.clock)
-    permit.timer = this.waitTimers.set(permit.caller, permit.clock, permit.since + this.maxWait, permit)
-    beginWait(permit.enclosing, permit.since)
-    const newlyBlocked = block(permit)
-    if (permit.blocks === undefined || this.blocked.size === 0) return
-    const bulkheads = findDeadlock(permit)
-    if (bulkheads !== undefined) return this.dismiss(permit, { _tag: "Deadlock", bulkheads })
-    // A cycle that only the order of a queue keeps up is broken there, by letting its waiter go first.
-    for (const gate of newlyBlocked ? new Set([...waitsBehind(this)].map((wait) => wait.gate)) : [this]) {
-      gate.admission.advance()
-      gate.wake()
-    }
+  private beginWait(permit: Permit): Decision<Reason> {
+    const now = nowOn(permit.clock)
+    const until = permit.wait(now, this.waitTimers.set(permit.caller, permit.clock, now + this.maxWait, permit, now))
+    this.deadlocks.addWaiter(permit, now)
+    return { _tag: "Wait", until, next: () => this.afterWait(permit), cancel: () => this.withdraw(permit) }
   }
 
-  private endWait(permit: Permit): void {
-    permit.timer?.cancel()
-    permit.timer = undefined
-    this.waker.add(permit)
-    if (permit.enclosing !== undefined) endWait(permit.enclosing, nowOn(permit.clock))
-    if (permit.blocks !== undefined) unblock(permit)
+  /** The gate or the deadline may have overtaken a permit between its grant and its caller's waking. */
+  private afterWait(permit: Permit): Decision<Reason> {
+    if (permit.state === "granted" && (this.state === "halted" || isOverdue(permit.enclosing, permit.caller))) {
+      permit.release(undefined)
+      return refusal({ _tag: this.state === "halted" ? "Closed" : "DeadlinePassed" })
+    }
+    const decision = this.conclude(permit)
+    if (decision === permit) annotate(permit.caller, "bulkhead.wait_ms", permit.waited)
+    return decision
   }
 
-  /** Takes a waiter out of the queue, with a refusal if its caller is still there. */
-  private dismiss(permit: Permit, reason?: Reason): void {
-    this.admission.leave(permit)
-    if (reason !== undefined) this.refuse(permit, reason)
-    else {
-      permit.resume = undefined
-      this.endWait(permit)
-      permit.state = "ended"
-    }
-    this.admission.advance()
-    this.wake()
+  private conclude(permit: Permit): Decision<Reason> {
+    if (permit.refusal !== undefined) return permit.refusal
+    const now = nowOn(permit.clock)
+    permit.start(now)
+    this.counters.countStart(permit.waited)
+    this.counters.markSaturation(this.capacity.free <= 0, permit.clock, now)
+    return permit
+  }
+
+  /** The caller was interrupted before its work started. */
+  private withdraw(permit: Permit): void {
+    if (permit.state === "granted") permit.release(undefined)
+    else if (permit.state === "waiting") this.dismiss(permit)
+  }
+
+  private answer(permit: Permit, answer: Parameters<Permit["answer"]>[0]): void {
+    if (permit.state === "waiting") this.deadlocks.removeWaiter(permit)
+    if (permit.answer(answer)) this.waker.add(permit)
   }
 }

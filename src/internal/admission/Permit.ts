@@ -1,76 +1,168 @@
 import type * as Clock from "effect/Clock"
-import type * as Effect from "effect/Effect"
-import type * as Exit from "effect/Exit"
-import { type Frame, frameOf, isImpatient } from "../kernel/Frame.ts"
+import * as Effect from "effect/Effect"
+import type { Reporter } from "../compartment/Reporter.ts"
+import type { Claim } from "../kernel/Claim.ts"
+import { type Frame, isNoWait } from "../kernel/Frame.ts"
+import type { Leftovers } from "../kernel/Leftovers.ts"
 import type { Outcome } from "../kernel/outcome.ts"
+import type { Refusal, Ticket } from "../kernel/Ticket.ts"
 import { type AnyFiber, clockOf, nowOn } from "../runtime/clock.ts"
+import { type AnyExit, isolated } from "../runtime/fibers.ts"
 import type { Timer } from "../runtime/Timers.ts"
-import type { BulkheadError } from "./BulkheadError.ts"
+import type { Reason } from "./BulkheadError.ts"
 import type { Gate } from "./Gate.ts"
 import type { Line } from "./Line.ts"
 
-/** What a call asks of a bulkhead. */
-export interface Claim {
-  readonly weight: number
-  readonly partition: string | undefined
-  readonly key: string | undefined
-  /** Priority as an index: 0 is high, 1 normal and 2 low. */
-  readonly rank: number
+export type State = "arriving" | "waiting" | "granted" | "running" | "ended"
+
+/** What a call has only while it waits, and until its caller has heard the answer. */
+interface Waiting {
+  readonly since: number
+  readonly timer: Timer<Permit> | undefined
+  resume: ((effect: Effect.Effect<void>) => void) | undefined
 }
 
-export const PLAIN: Claim = { weight: 1, partition: undefined, key: undefined, rank: 1 }
-
-/** One call's standing with one gate, from its arrival until the last thing holding it ends. */
-export class Permit {
+/**
+ * One call's standing with one gate, from its arrival until the last thing that holds it has ended.
+ *
+ *     arriving ──▶ waiting ──▶ granted ──▶ running ──▶ ended      Any of the first three can end in a refusal.
+ *         └───────────────────────▲
+ */
+export class Permit implements Ticket {
   readonly gate: Gate
   readonly claim: Claim
   readonly caller: AnyFiber
   readonly clock: Clock.Clock
   /** The frame that the caller is inside. */
   readonly enclosing: Frame | undefined
-  state: "arriving" | "waiting" | "granted" | "running" | "abandoned" | "stuck" | "ended" = "arriving"
-  refusal: BulkheadError | undefined = undefined
-  /** The frame that holds the permit, once the work has started. */
-  frame: Frame | undefined = undefined
-  /** When the wait began, and later when the work did. */
-  since = 0
-  waited = 0
-  /** Permits held, this one included, when the work started. */
-  load = 0
-  /** The end of the longest wait, and later of the time to count as stuck. */
-  timer: Timer<Permit> | undefined = undefined
-  resume: ((effect: Effect.Effect<void>) => void) | undefined = undefined
-  nextToWake: Permit | undefined = undefined
-  /** While it waits: the frames with permits that cannot end before it does. */
-  blocks: ReadonlyArray<Frame> | undefined = undefined
-  line: Line | undefined = undefined
-  /** Belongs to the gate's `Admission`. */
-  seat: unknown = undefined
-  /** The gate's list of holders, once granted. Until then the `Admission` may use these links. */
+  /** Links in its `Line` while it waits, and among the gate's holders once it is granted. */
   previous: Permit | undefined = undefined
   next: Permit | undefined = undefined
+  line: Line | undefined = undefined
+  /** For the gate's `Admission` to keep what it likes in. */
+  note: unknown = undefined
+  private current: State = "arriving"
+  private refused: Refusal<Reason> | undefined = undefined
+  private holder: Frame | undefined = undefined
+  private waiting: Waiting | undefined = undefined
+  private hasPlace = false
+  private startedAt = 0
+  private waitedFor = 0
+  private heldAtStart = 0
 
-  constructor(gate: Gate, claim: Claim, caller: AnyFiber) {
+  constructor(gate: Gate, claim: Claim, caller: AnyFiber, enclosing: Frame | undefined) {
     this.gate = gate
     this.claim = claim
     this.caller = caller
     this.clock = clockOf(caller)
-    this.enclosing = frameOf(caller)
+    this.enclosing = enclosing
   }
 
-  get isImpatient(): boolean {
-    return isImpatient(this.enclosing)
+  get _tag(): "Admit" {
+    return "Admit"
   }
 
-  settle(outcome: Outcome, now: number, exit?: Exit.Exit<unknown, unknown>): void {
-    this.gate.settle(this, outcome, now, exit)
+  get needs(): "fiber" {
+    return "fiber"
   }
 
-  abandon(): void {
-    if (this.state === "running") this.gate.abandoned.add(this)
+  get state(): State {
+    return this.current
   }
 
-  release(now: number = nowOn(this.clock)): void {
-    this.gate.release(this, now)
+  get refusal(): Refusal<Reason> | undefined {
+    return this.refused
+  }
+
+  /** The frame that holds the permit, once the work has started. */
+  get frame(): Frame | undefined {
+    return this.holder
+  }
+
+  get noWait(): boolean {
+    return isNoWait(this.enclosing, this.caller)
+  }
+
+  /** When it began to wait. */
+  get waitingSince(): number | undefined {
+    return this.waiting?.since
+  }
+
+  get admittedAt(): number {
+    return this.startedAt
+  }
+
+  get waited(): number {
+    return this.waitedFor
+  }
+
+  /** Permits held, this one included, when the work started. */
+  get load(): number {
+    return this.heldAtStart
+  }
+
+  get weight(): number {
+    return this.claim.weight
+  }
+
+  get leftovers(): Leftovers {
+    return this.gate.leftovers
+  }
+
+  get reporter(): Reporter {
+    return this.gate.reporter
+  }
+
+  /** Takes a place in the gate's queue, if it may wait and there is one. It keeps that until it stops waiting. */
+  takePlace(): boolean {
+    return this.hasPlace ||= !this.noWait && this.gate.places.take()
+  }
+
+  /** Starts to wait. The effect ends once `wake` has been called after the answer. */
+  wait(since: number, timer: Timer<Permit> | undefined): Effect.Effect<void> {
+    const waiting: Waiting = this.waiting = { since, timer, resume: undefined }
+    this.current = "waiting"
+    return Effect.callback((resume) => {
+      if (this.current === "waiting") waiting.resume = resume
+      else resume(Effect.void)
+    })
+  }
+
+  /** Records the answer, which is a grant unless it is a refusal or `"left"`. Returns whether a caller is to be woken. */
+  answer(answer: Refusal<Reason> | "granted" | "left"): boolean {
+    this.current = answer === "granted" ? "granted" : "ended"
+    if (typeof answer === "object") this.refused = answer
+    if (this.hasPlace) this.gate.places.giveBack()
+    this.hasPlace = false
+    this.waiting?.timer?.cancel()
+    return answer !== "left" && this.waiting?.resume !== undefined
+  }
+
+  wake(): void {
+    const waiting = this.waiting!
+    const resume = waiting.resume!
+    waiting.resume = undefined
+    isolated(resume, Effect.void)
+  }
+
+  start(now: number): void {
+    this.current = "running"
+    this.startedAt = now
+    this.waitedFor = this.waiting === undefined ? 0 : now - this.waiting.since
+    this.heldAtStart = this.gate.capacity.held
+  }
+
+  attach(frame: Frame): void {
+    this.holder = frame
+  }
+
+  settle(outcome: Outcome, exit: AnyExit | undefined, _frame: Frame | undefined, now: number | undefined): void {
+    this.gate.settle(this, outcome, exit, now ?? nowOn(this.clock))
+  }
+
+  release(now: number | undefined): void {
+    const ran = this.current === "running"
+    this.current = "ended"
+    this.gate.release(this, ran, now ?? nowOn(this.clock))
   }
 }

@@ -1,51 +1,44 @@
-import * as Effect from "effect/Effect"
 import type { Permit } from "./Permit.ts"
 
 /** Waiters woken in a row before the event loop gets a turn: well under a millisecond of the gate's own work. */
 const STREAK = 256
 
-/** Resumes the callers that have their answer, in a loop: a woken caller can finish and free the next at once. */
+/** Resumes the callers that have their answer, in a loop, since a woken caller can finish and free the next at once. */
 export class Waker {
-  private first: Permit | undefined = undefined
-  private last: Permit | undefined = undefined
+  private readonly answered: Array<Permit | undefined> = []
+  private next = 0
+  private count = 0
   private busy = false
   private streak = 0
 
   add(permit: Permit): void {
-    if (permit.resume === undefined) return
-    if (this.last === undefined) this.first = permit
-    else this.last.nextToWake = permit
-    this.last = permit
+    this.answered[this.count++] = permit
   }
 
   /** `backlog` says whether more callers wait behind these. */
   run(backlog: boolean): void {
-    if (this.busy || this.first === undefined) return
+    if (this.busy || this.count === 0) return
     this.busy = true
-    while (this.first !== undefined) {
-      const permit: Permit = this.first
-      this.first = permit.nextToWake
-      permit.nextToWake = undefined
-      if (this.first === undefined) this.last = undefined
+    while (this.next < this.count) {
+      const permit = this.answered[this.next]!
       if (++this.streak > STREAK) return this.pauseBefore(permit)
-      resume(permit)
+      this.answered[this.next++] = undefined
+      if (this.next === this.count) this.next = this.count = 0
+      permit.wake()
     }
     this.busy = false
     if (!backlog) this.streak = 0
   }
 
   private pauseBefore(permit: Permit): void {
+    // Under steady load the list may never empty, and would only grow.
+    this.answered.splice(0, this.next)
+    this.count -= this.next
+    this.next = 0
     permit.caller.currentDispatcher.scheduleTask(() => {
       this.streak = 0
-      resume(permit)
       this.busy = false
       this.run(true)
     }, 0)
   }
-}
-
-const resume = (permit: Permit): void => {
-  const resume = permit.resume!
-  permit.resume = undefined
-  resume(Effect.void)
 }

@@ -26,12 +26,17 @@ export class Recent<K, A> {
   }
 
   set(key: K, value: A, now: number): void {
-    const old = this.entries.get(key)
-    if (old !== undefined) this.byAge.remove(old)
+    this.delete(key)
     const entry = { key, value, at: now, previous: undefined, next: undefined }
     this.entries.set(key, entry)
     this.byAge.push(entry)
     this.evict(now)
+  }
+
+  delete(key: K): void {
+    const old = this.entries.get(key)
+    if (old !== undefined) this.byAge.remove(old)
+    this.entries.delete(key)
   }
 
   private evict(now: number): void {

@@ -1,9 +1,9 @@
 import * as Cause from "effect/Cause"
 import * as Formatter from "effect/Formatter"
 import * as Schema from "effect/Schema"
-import { builtInVerdict, type Verdict } from "../kernel/knownErrors.ts"
-import { isRejection } from "../kernel/rejection.ts"
 import * as F from "../options/fields.ts"
+import { builtInVerdict, type Verdict } from "./knownErrors.ts"
+import { isRejection } from "./rejection.ts"
 
 export type { Verdict }
 
@@ -39,6 +39,15 @@ export class Classifier {
 
   verdictOn(error: unknown): Verdict {
     return this.ownVerdictOn(error) ?? builtInVerdict(error) ?? "failure"
+  }
+
+  /** For code that must not throw, although a user's function may. */
+  safeVerdictOn(error: unknown): Verdict {
+    try {
+      return this.verdictOn(error)
+    } catch {
+      return "failure"
+    }
   }
 
   /** What the user's options say, if anything. A function that lists the work's errors would misjudge a timeout. */

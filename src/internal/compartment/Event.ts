@@ -1,27 +1,40 @@
 import type * as Exit from "effect/Exit"
-import type { BulkheadError } from "../admission/BulkheadError.ts"
-import type { State } from "../policies/breaker/Circuit.ts"
-import type { CircuitBreakerError } from "../policies/breaker/CircuitBreakerError.ts"
-import type { RateLimitError } from "../policies/rateLimit/RateLimitError.ts"
 
-export type AnyRejection = BulkheadError | CircuitBreakerError | RateLimitError
+/** What every rejection has. */
+export type AnyRejection = Error & { readonly compartment: string; readonly reason: { readonly _tag: string } }
 
-interface Of<Tag extends string> {
-  readonly _tag: Tag
-  /** The name of the policy or dependency. */
-  readonly compartment: string
+/** Says which call an error or event is about. */
+export type CallId = {
+  /** The same for every attempt of one call to a dependency, and unique in the process. */
+  readonly id: number
+  /** From 0. */
+  readonly attempt: number
+  readonly key?: string
+  readonly partition?: string
 }
 
-/** Something that a policy did. Calls that simply succeed make no event. */
-export type Event =
-  | Of<"Rejected"> & { readonly error: AnyRejection }
-  | Of<"Abandoned">
-  | Of<"Stuck">
-  | Of<"LateResult"> & { readonly exit: Exit.Exit<unknown, unknown> }
-  | Of<"Resized"> & { readonly from: number; readonly to: number }
-  | Of<"BreakerChanged"> & { readonly from: State; readonly to: State }
-  | Of<"TimedOut"> & { readonly afterMillis: number }
-  | Of<"Retried"> & { readonly attempt: number; readonly delayMillis: number; readonly error: unknown }
-  | Of<"Hedged"> & { readonly won: boolean }
-  | Of<"BudgetExhausted">
-  | Of<"FallbackUsed"> & { readonly error: unknown }
+export type BreakerState = "Closed" | "Open" | "HalfOpen" | "ForcedOpen"
+
+/** Something that a policy did. `compartment` is the name of the policy or dependency. */
+export type Event<Rejection = AnyRejection> =
+  & { readonly compartment: string }
+  & (
+    | { readonly _tag: "Rejected"; readonly error: Rejection }
+    | { readonly _tag: "Abandoned" }
+    | { readonly _tag: "Stuck" }
+    | { readonly _tag: "LateResult"; readonly call: CallId; readonly exit: Exit.Exit<unknown, unknown> }
+    | { readonly _tag: "Resized"; readonly from: number; readonly to: number }
+    | { readonly _tag: "BreakerChanged"; readonly from: BreakerState; readonly to: BreakerState }
+    | {
+      readonly _tag: "CircuitChanged"
+      readonly key?: string
+      readonly partition?: string
+      readonly from: BreakerState
+      readonly to: BreakerState
+    }
+    | { readonly _tag: "TimedOut"; readonly call: CallId; readonly afterMillis: number }
+    | { readonly _tag: "Retried"; readonly attempt: number; readonly delayMillis: number; readonly error: unknown }
+    | { readonly _tag: "Hedged"; readonly won: boolean }
+    | { readonly _tag: "BudgetExhausted" }
+    | { readonly _tag: "FallbackUsed"; readonly error: unknown }
+  )

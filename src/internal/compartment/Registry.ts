@@ -5,7 +5,14 @@ import type * as Scope from "effect/Scope"
 import { Broadcast } from "./Broadcast.ts"
 import type { Event } from "./Event.ts"
 import type { Series } from "./series.ts"
-import type { Part } from "./snapshot.ts"
+
+/** What one policy adds to its compartment's status. Any other member is its stats, under a key of its own. */
+export interface Part {
+  readonly scope?: "process" | "fleet"
+  readonly description?: string
+  readonly problems?: ReadonlyArray<string>
+  readonly [stats: string]: unknown
+}
 
 /** How one kind of policy shows in metrics and in the status. */
 export interface Kind<T> {

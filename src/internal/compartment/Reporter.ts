@@ -2,7 +2,7 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { AnyFiber } from "../runtime/clock.ts"
 import { Broadcast } from "./Broadcast.ts"
-import type { AnyRejection, Event } from "./Event.ts"
+import type { Event } from "./Event.ts"
 import { registryOf } from "./Registry.ts"
 
 /** The `compartment` of policies that were given no name. */
@@ -30,6 +30,10 @@ export class Reporter {
     return this.name !== UNNAMED
   }
 
+  get isSilent(): boolean {
+    return this.context === undefined
+  }
+
   emit(event: Event): void {
     if (this.events.isHeard) this.events.publish(event)
   }
@@ -39,14 +43,6 @@ export class Reporter {
     if (this.context !== undefined) {
       Effect.runForkWith(this.context)(Effect.annotateLogs(entry, "compartment", this.name))
     }
-  }
-
-  rejected(caller: AnyFiber, error: AnyRejection): void {
-    if (this.context === undefined) return
-    this.emit({ _tag: "Rejected", compartment: this.name, error })
-    if (caller.cache.span === undefined) return
-    annotate(caller, "rejection.compartment", this.name)
-    annotate(caller, "rejection.reason", error.reason._tag)
   }
 }
 

@@ -1,8 +1,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { fallbacksKind } from "./fallbacks.ts"
-import { type Kind, register } from "./Registry.ts"
-import type { Part } from "./snapshot.ts"
+import { type Kind, type Part, register } from "./Registry.ts"
 
 const descriptionKind: Kind<Part> = { id: "description", series: () => [], status: (part) => part }
 

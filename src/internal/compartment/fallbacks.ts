@@ -1,8 +1,8 @@
 import * as Metric from "effect/Metric"
-import { isRejection } from "../kernel/rejection.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
 import type { AnyRejection } from "./Event.ts"
 import { type Kind, registryOf } from "./Registry.ts"
+import { isRejection } from "./rejection.ts"
 import { annotate, UNNAMED } from "./Reporter.ts"
 import { counter } from "./series.ts"
 

@@ -1,114 +1,89 @@
 import * as Effect from "effect/Effect"
-import { identity } from "effect/Function"
-import * as Schedule from "effect/Schedule"
-import * as Bulkhead from "../../Bulkhead.ts"
-import * as CircuitBreaker from "../../CircuitBreaker.ts"
-import * as Hedge from "../../Hedge.ts"
-import * as Policy from "../../Policy.ts"
-import * as RateLimit from "../../RateLimit.ts"
-import * as Retry from "../../Retry.ts"
-import * as Timeout from "../../Timeout.ts"
+import { Classifier } from "../compartment/Classifier.ts"
 import { registerCompartment } from "../compartment/description.ts"
-import { boundary, Current, frameOf, isOverdue, witnessed } from "../kernel/Frame.ts"
-import { asPolicy, type Wrap } from "../kernel/policy.ts"
+import { register } from "../compartment/Registry.ts"
+import { makeReporter } from "../compartment/Reporter.ts"
+import type { CallRules } from "../kernel/Claim.ts"
+import { type Hooks, hooksOf } from "../kernel/Definition.ts"
+import { makeDrain } from "../kernel/drain.ts"
+import { DEFAULT_STUCK_AFTER, Leftovers } from "../kernel/Leftovers.ts"
+import { asPolicy, invalid, type Wrap, wrapWith } from "../kernel/policy.ts"
 import { overdue } from "../kernel/TimeLimit.ts"
-import type * as schemas from "../options/policies.ts"
-import { IsFailure } from "../policies/bulkhead/bounded.ts"
-import { enter, type Stage, staged } from "../runtime/Staged.ts"
-import type { CallOptions, Options, Shape } from "./types.ts"
+import type { AnyFiber } from "../runtime/clock.ts"
+import { CALL_FIELDS, type CallInput, checkCall } from "./callOptions.ts"
+import { Calls, callsKind } from "./Calls.ts"
+import { Pipeline } from "./DependencyCall.ts"
+import type { Plan } from "./options.ts"
 
-export type Checked = typeof schemas.dependency.Type
+/** A dependency's service. It also has each policy, under that policy's key. */
+export interface Service {
+  readonly protect: Wrap
+  readonly with: (options: CallInput) => Wrap
+  readonly drain: Effect.Effect<void>
+}
 
-type Test = ((error: unknown) => boolean) | undefined
+/** The error of a policy that can refuse, which is in the dependency's type. With no such policy it has to be a defect. */
+const closedError = (name: string, all: ReadonlyArray<Hooks>) => {
+  const hooks = all.findLast(({ hasPermits }) => hasPermits) ?? all.find((hooks) => hooks.refuseAsClosed !== undefined)
+  const message = `Dependency ${JSON.stringify(name)} is closed: it was drained, or the scope of its layer has ended`
+  return (caller: AnyFiber) =>
+    hooks === undefined ? Effect.die(new Error(message)) : Effect.fail(hooks.refuseAsClosed!(caller))
+}
 
-const both = (a: Test, b: Test): Test => a && b ? (error) => a(error) && b(error) : a ?? b
-
-const millisOf = (limit: Checked["timeout"]): number => typeof limit === "object" ? limit.duration : limit ?? Infinity
-
-const join = (...policies: ReadonlyArray<Policy.Any | undefined>): Wrap =>
-  Policy.pipeline(...policies.filter((policy) => policy !== undefined))
-
-const makeTimeout = (name: string, limit: NonNullable<Checked["timeout"]>) =>
-  Timeout.make(millisOf(limit), { name, abandon: typeof limit === "object" && limit.abandon === true })
-
-/** The Schedule's services come from the layer, so that calls need none. */
-const withServices = (schedule: Schedule.Schedule<unknown>) =>
-  Effect.map(Effect.context<never>(), (context) =>
-    Schedule.fromStep(Effect.map(
-      Effect.provideContext(Schedule.toStep(schedule), context),
-      (step) => (now: number, error: unknown) => Effect.provideContext(step(now, error), context)
-    )))
-
-/** Makes the policies that `options` asks for, and joins them in the safe order. */
-export const assemble: (name: string, options: Checked) => Effect.Effect<Shape<string, Options>, unknown, unknown> =
-  Effect.fnUntraced(function*(name, options) {
-    const { isFailure } = options
+/** Makes the policies that a plan asks for, and joins them in the order of their definitions. */
+export const assemble: (plan: Plan) => Effect.Effect<Service, unknown, unknown> = Effect.fnUntraced(
+  function*({ definitions, name, options }) {
+    const reporter = yield* makeReporter(name)
+    const classifier = new Classifier(options)
     yield* registerCompartment(name, options.description)
-    const timeout = options.timeout === undefined ? undefined : yield* makeTimeout(name, options.timeout)
-    const fleet = options.fleet && ((yield* options.fleet) as Policy.Any & { readonly drain?: Effect.Effect<void> })
-    const rateLimit = options.rateLimit && (yield* RateLimit.make({ ...options.rateLimit, name }))
-    const bulkhead = options.bulkhead && (yield* Bulkhead.make({ ...options.bulkhead as Bulkhead.Settings, name }).pipe(
-      isFailure ? Effect.provideService(IsFailure, isFailure) : identity
-    ))
-    const breaker = options.breaker && (yield* CircuitBreaker.make({
-      ...options.breaker as CircuitBreaker.Settings,
-      name,
-      classify: options.breaker.classify ?? options.classify,
-      isFailure: both(isFailure, options.breaker.isFailure),
-      // Without a shorter timeout, the deadline is the only sign of a dependency that hangs.
-      countDeadline: options.breaker.countDeadline ??
-        (options.deadline !== undefined && millisOf(options.timeout) >= millisOf(options.deadline))
-    }))
-    const retry = options.retry && (yield* Retry.make({
-      ...options.retry as Retry.Settings,
-      name,
-      idempotent: false,
-      isFailure,
-      classify: options.classify,
-      schedule: options.retry.schedule && (yield* withServices(options.retry.schedule))
-    }))
-    const hedge = options.hedge && (yield* Hedge.make({
-      ...options.hedge as Hedge.Settings,
-      name,
-      budget: (options.hedge as Hedge.Settings).budget ?? (retry?.budget || undefined)
-    }))
-    const deadline = options.deadline === undefined ? undefined : yield* makeTimeout(name, options.deadline)
+    const policies: Record<string, Wrap> = {}
+    for (const { always, key, make } of definitions.toReversed()) {
+      if (options[key] === undefined && always !== true) continue
+      policies[key] = yield* make(options[key] as never, { reporter, classifier, options, policies })
+    }
+    const innermostFirst = Object.values(policies).toReversed()
+    const hooks = innermostFirst.map(hooksOf)
 
-    const drain = Effect.all([bulkhead?.drain ?? Effect.void, fleet?.drain ?? Effect.void], {
-      concurrency: 2,
-      discard: true
-    })
-    // Both at once, so that their times to drain do not add up.
-    if (fleet !== undefined) yield* Effect.addFinalizer(() => drain)
-
-    // The bulkhead and the deadline refuse an overdue call by themselves. Without them the breaker would be blamed.
-    const tooLate = bulkhead ?? deadline ? undefined : timeout ? overdue : Effect.interrupt
-
-    const inner = join(timeout, fleet, rateLimit)
-    const [outerOnce, outerRepeatable] = [false, true].map((idempotent) =>
-      join(breaker, hedge?.with({ idempotent }), retry?.with({ idempotent }), deadline)
+    const hasPermits = hooks.some(({ hasPermits }) => hasPermits)
+    const stuckAfter = options.stuckAfter ?? DEFAULT_STUCK_AFTER
+    const calls = new Calls(
+      reporter,
+      classifier,
+      hasPermits ? undefined : new Leftovers("Dependency", stuckAfter, reporter)
     )
+    yield* register(callsKind, name, calls)
 
-    const pipeline = (entrance: Wrap = identity, idempotent = options.idempotent): Policy.Policy => {
-      const outer = idempotent === true ? outerRepeatable : outerOnce
-      const stage: Stage = {
-        enter: (work, fiber) => {
-          const enclosing = frameOf(fiber)
-          if (tooLate !== undefined && isOverdue(enclosing)) return tooLate
-          const wrapped = outer(entrance(inner(witnessed(enclosing, work))))
-          return enclosing === undefined
-            ? enter(wrapped, fiber)
-            : Effect.provideService(wrapped, Current, boundary(enclosing))
-        }
-      }
-      return asPolicy((work) => staged(stage, work))
+    const times = hooks.flatMap(({ drainMillis }) => drainMillis ?? [])
+    const parts = hooks.flatMap(({ drainable }) => drainable ?? []).toReversed()
+    for (const part of parts) part.belongTo?.(calls)
+    const drain = makeDrain(
+      [calls, ...parts],
+      options.drain ?? (times.length === 0 ? undefined : Math.max(...times))
+    ).pipe(Effect.andThen(Effect.forEach(hooks, ({ afterDrain }) => afterDrain ?? Effect.void, { discard: true })))
+    yield* Effect.addFinalizer(() => drain)
+
+    const ifClosed = closedError(name, hooks)
+    const rules: CallRules = {
+      subject: `dependency ${JSON.stringify(name)}`,
+      fields: CALL_FIELDS,
+      partitions: hooks.find(({ partitions }) => partitions !== undefined)?.partitions
+    }
+    const policyFor = (input: CallInput): Wrap => {
+      const call = checkCall(rules, input, options.idempotent === true)
+      if (call instanceof Error) return asPolicy(invalid(call))
+      const applied: Array<Wrap> = []
+      innermostFirst.forEach((policy, index) => {
+        const { forCall } = hooks[index]
+        const own = forCall === undefined ? policy : forCall(call)
+        if (own !== undefined) applied.push(own)
+      })
+      const canTimeOut = (options.timeout ?? options.deadline ?? call.timeout ?? call.deadline) !== undefined
+      const ifOverdue: Pipeline["ifOverdue"] = hasPermits
+        ? undefined
+        : (enclosing) => canTimeOut ? overdue(reporter, enclosing) : Effect.interrupt
+      return asPolicy(wrapWith(new Pipeline(calls, call, applied, ifClosed, ifOverdue)))
     }
 
-    const withOptions = (call: CallOptions<Options>) => {
-      if (!("idempotent" in call)) return pipeline(bulkhead?.with(call))
-      const { idempotent, ...claim } = call
-      return pipeline(Object.keys(claim).length === 0 ? bulkhead : bulkhead?.with(claim), idempotent)
-    }
-
-    return { protect: pipeline(bulkhead), with: withOptions, drain, bulkhead, breaker, rateLimit, fleet }
-  })
+    return { ...policies, protect: policyFor({}), with: policyFor, drain }
+  }
+)

@@ -2,18 +2,19 @@ import * as Cause from "effect/Cause"
 import * as Config from "effect/Config"
 import * as ConfigProvider from "effect/ConfigProvider"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaIssue from "effect/SchemaIssue"
 import { notInCode } from "../config/apply.ts"
 import { configure } from "../config/configure.ts"
 import { declaredNames } from "../config/names.ts"
-import { check, type Problem, report } from "../options/check.ts"
+import type { Definition } from "../kernel/Definition.ts"
+import { check, report } from "../options/check.ts"
 import * as F from "../options/fields.ts"
 import { merge } from "../options/merge.ts"
-import * as schemas from "../options/policies.ts"
 import { canonical } from "../options/suggest.ts"
-import type { Checked } from "./assemble.ts"
+import { type Checked, definitionsWith, type GuardUse, isGuardUse, ownFields, schemaOf } from "./definitions.ts"
 
 // The three sources of a dependency's options: its code alone, with overrides, and with configuration.
 
@@ -22,46 +23,68 @@ export interface Declared {
   readonly options: unknown
 }
 
+/** All that is needed to make a dependency. */
+export interface Plan {
+  readonly name: string
+  readonly definitions: ReadonlyArray<Definition>
+  readonly options: Checked
+}
+
 export const declare = (name: string, options: unknown): Declared => {
   declaredNames.add(canonical(name))
   return { name, options }
 }
 
-const named = Schema.Struct({ name: F.name })
+const RESERVED = [...definitionsWith([]).map(({ key }) => key), ...Object.keys(ownFields), "guards", "protect", "with"]
+  .map(canonical)
 
-export const fromCode = ({ name, options }: Declared): Effect.Effect<Checked> =>
-  Effect.andThen(check("dependency", named, { name }), check("dependency", schemas.dependency, options, name))
+const header = Schema.Struct({
+  name: F.name,
+  guards: F.field("a list of guards, each of another kind, and none named like an option of a dependency", (input) => {
+    if (!Array.isArray(input) || !input.every(isGuardUse)) return undefined
+    const keys = [...RESERVED, ...input.map(({ definition }) => canonical(definition.key))]
+    return new Set(keys).size === keys.length ? input as ReadonlyArray<GuardUse> : undefined
+  })
+})
 
-const NOT_POLICIES = ["description", "idempotent", "isFailure", "classify"]
+const checked = ({ definitions, name }: Omit<Plan, "options">, options: unknown): Effect.Effect<Plan> =>
+  Effect.map(check("dependency", schemaOf(definitions), options, name), (options) => ({ name, definitions, options }))
 
-const strayPolicies = (base: Checked, keys: ReadonlyArray<string>): Array<Problem> =>
-  keys.filter((key) => key in schemas.dependency.fields && !NOT_POLICIES.includes(key))
-    .filter((key) => base[key as keyof Checked] === undefined)
-    .map(notInCode)
+/** A guard's options stand under its kind, beside those of the built-in policies. */
+export const fromCode: (declared: Declared) => Effect.Effect<Plan> = Effect.fnUntraced(function*({ name, options }) {
+  if (!Predicate.isObject(options)) return yield* checked({ name, definitions: [] }, options)
+  const { guards: uses = [], ...rest } = options
+  const { guards } = yield* check("dependency", header, { name, guards: uses })
+  return yield* checked(
+    { name, definitions: definitionsWith(guards.map(({ definition }) => definition)) },
+    { ...rest, ...Object.fromEntries(guards.map(({ definition, options }) => [definition.key, options])) }
+  )
+})
 
-export const withOverrides = (declared: Declared, overrides: object): Effect.Effect<Checked> =>
-  Effect.flatMap(fromCode(declared), (base) => {
-    const stray = strayPolicies(base, Object.keys(overrides))
-    const heading = `Invalid options for dependency ${JSON.stringify(declared.name)}`
+export const withOverrides = (declared: Declared, overrides: object): Effect.Effect<Plan> =>
+  Effect.flatMap(fromCode(declared), (plan) => {
+    const stray = plan.definitions.filter(({ key }) => key in overrides && plan.options[key] === undefined)
+    const heading = `Invalid options for dependency ${JSON.stringify(plan.name)}`
     return stray.length > 0
-      ? Effect.die(new Cause.IllegalArgumentError(report(heading, stray)))
-      : fromCode({ name: declared.name, options: merge(base, overrides) })
+      ? Effect.die(new Cause.IllegalArgumentError(report(heading, stray.map(({ key }) => notInCode(key)))))
+      : checked(plan, merge(plan.options, overrides))
   })
 
 /** Fails once, with the problems of all the dependencies. */
-export const fromConfig: (all: ReadonlyArray<Declared>) => Effect.Effect<Array<Checked>, Config.ConfigError> = Effect
+export const fromConfig: (all: ReadonlyArray<Declared>) => Effect.Effect<Array<Plan>, Config.ConfigError> = Effect
   .fnUntraced(function*(all) {
     const provider = yield* ConfigProvider.ConfigProvider
-    const checked: Array<Checked> = []
+    const plans: Array<Plan> = []
     const reports: Array<string> = []
     for (const declared of all) {
-      const result = yield* configure(provider, declared.name, schemas.dependency, yield* fromCode(declared)).pipe(
+      const plan = yield* fromCode(declared)
+      const result = yield* configure(provider, plan.name, schemaOf(plan.definitions), plan.options).pipe(
         Effect.mapError((error) => new Config.ConfigError(error))
       )
-      if (Result.isSuccess(result)) checked.push(result.success)
-      else reports.push(report(`Invalid configuration for dependency ${JSON.stringify(declared.name)}`, result.failure))
+      if (Result.isSuccess(result)) plans.push({ ...plan, options: result.success })
+      else reports.push(report(`Invalid configuration for dependency ${JSON.stringify(plan.name)}`, result.failure))
     }
-    if (reports.length === 0) return checked
+    if (reports.length === 0) return plans
     const issue = new SchemaIssue.InvalidValue({ message: reports.join("\n") })
     return yield* Effect.fail(new Config.ConfigError(new Schema.SchemaError(issue)))
   })

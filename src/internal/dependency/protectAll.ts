@@ -1,14 +1,17 @@
 import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
 import type { Wrap } from "../kernel/policy.ts"
+import { streamUnder } from "../kernel/Relay.ts"
 
 /** An object that groups methods, as `users` does in `client.users.list()`, and not one of Effect's values or a collection. */
 const isGroup = (value: unknown): value is object =>
   Object.prototype.toString.call(value) === "[object Object]" && !("pipe" in (value as object)) &&
   !(Symbol.iterator in (value as object))
 
-/** A view of `service` in which every Effect that it has or returns is wrapped. Methods keep the original as `this`. */
+/** A view of `service` in which every Effect and Stream that it has or returns is wrapped. Methods keep the original as `this`. */
 export const protectAll = (service: object, protect: Wrap, views: WeakMap<object, object> = new WeakMap()): object => {
-  const guard = (value: unknown): unknown => Effect.isEffect(value) ? protect(value) : value
+  const guard = (value: unknown): unknown =>
+    Effect.isEffect(value) ? protect(value) : Stream.isStream(value) ? streamUnder(protect, value) : value
   const member = (value: unknown): unknown =>
     isGroup(value) ? views.get(value) ?? protectAll(value, protect, views) : guard(value)
   const view = Object.create(Object.getPrototypeOf(service))

@@ -1,13 +1,13 @@
 import type * as Exit from "effect/Exit"
 import type { Classifier, Verdict } from "../compartment/Classifier.ts"
-import { builtInVerdict } from "./knownErrors.ts"
+import { builtInVerdict } from "../compartment/knownErrors.ts"
+import { isRejection } from "../compartment/rejection.ts"
 import { failureOf, outcomeOf } from "./outcome.ts"
-import { isRejection } from "./rejection.ts"
 
 interface FailedStep {
   readonly error: unknown
-  /** That of the dependency that the step went through, if any. */
-  classifier: Classifier | undefined
+  /** That of the dependency or retry that the step went through, if any. */
+  readonly classifier: Classifier | undefined
 }
 
 /**
@@ -17,16 +17,21 @@ interface FailedStep {
 export class Attempt {
   /** From 0. */
   readonly number: number
-  /** A bulkhead that was closing interrupted one of its steps. */
-  wasDrained = false
+  /** The work is safe to repeat whatever it has done. */
+  readonly isIdempotent: boolean
   private readonly classifier: Classifier
-  private readonly enclosing: Attempt | undefined
+  private enclosing: Attempt | undefined
+  /** The highest number that this attempt or a hedge of it has. */
+  private latest: number
+  private drained = false
   private tookEffect = false
   private pendingPromises = 0
   /** Not judged until another step starts, as it is usually the source of the attempt's own error. */
   private lastFailure: FailedStep | undefined = undefined
 
-  constructor(classifier: Classifier, number: number, enclosing?: Attempt) {
+  constructor(classifier: Classifier, number: number, enclosing?: Attempt, isIdempotent = false) {
+    this.isIdempotent = isIdempotent
+    this.latest = number
     this.classifier = classifier
     this.number = number
     this.enclosing = enclosing
@@ -35,6 +40,26 @@ export class Attempt {
   /** Whether a step has succeeded, is still running, or ended in a way that leaves its effect unknown. */
   get hasHadEffect(): boolean {
     return this.tookEffect || this.pendingPromises > 0
+  }
+
+  /** Whether a bulkhead that was closing interrupted one of its steps. */
+  get wasDrained(): boolean {
+    return this.drained
+  }
+
+  /** The number for a further attempt at the same work. */
+  nextNumber(): number {
+    return ++this.latest
+  }
+
+  markDrained(): void {
+    this.drained = true
+    this.enclosing?.markDrained()
+  }
+
+  /** Background fibers that fork one another would otherwise keep an ever longer chain of attempts. */
+  end(): void {
+    this.enclosing = undefined
   }
 
   stepStarted(isPromise: boolean): void {
@@ -50,11 +75,10 @@ export class Attempt {
     else if (outcomeOf(exit) !== "refusedInside") {
       // Promises never nest, so an earlier failure is another step's. A policy reports that of the step inside it.
       if (isPromise) this.judgeLastFailure()
-      if (this.lastFailure === undefined || classifier !== undefined) {
-        this.lastFailure = { error: failure.error, classifier }
-      }
+      const known = this.lastFailure?.error === failure.error ? this.lastFailure?.classifier : undefined
+      this.lastFailure = { error: failure.error, classifier: classifier ?? known }
     }
-    this.enclosing?.stepEnded(isPromise, exit, classifier)
+    this.enclosing?.stepEnded(isPromise, exit, classifier ?? this.classifier)
   }
 
   /** What the user's options say about the attempt's error: its own, or those of the dependency that raised it. */

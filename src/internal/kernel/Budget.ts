@@ -1,14 +1,21 @@
+import * as Schema from "effect/Schema"
 import { Buckets } from "../collections/Buckets.ts"
+import * as F from "../options/fields.ts"
+import { parseBoolean } from "../options/parse.ts"
 
 /** One bucket more than ten seconds, so that the allowance holds over any ten seconds, wherever they start. */
 const WINDOW = 11_000
 const CALLS = 0
 const EXTRAS = 1
 
-export interface BudgetOptions {
-  readonly ratio?: number | undefined
-  readonly minimum?: number | undefined
-}
+export const budgetOptions = Schema.Struct({
+  /** Default: 0.2. */
+  ratio: Schema.optional(F.rate),
+  /** Default: 100. */
+  minimum: Schema.optional(F.whole(0))
+})
+
+type BudgetOptions = typeof budgetOptions.Type
 
 /** Caps retries and hedges at a share of recent calls, so that an outage is not met with several times the load. */
 export class Budget {
@@ -40,6 +47,14 @@ export class Budget {
     this.recent.add(EXTRAS, -1)
   }
 }
+
+export const budgetField = Schema.optional(Schema.Union([
+  F.field<boolean | Budget, false | Budget>(
+    "false, or { ratio, minimum }",
+    (input) => input instanceof Budget ? input : parseBoolean(input)
+  ),
+  budgetOptions
+]))
 
 /** `counts` is false for a borrowed budget, whose owner counts the calls. */
 export const budgetFrom = (

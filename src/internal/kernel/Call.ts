@@ -1,143 +1,228 @@
-import type * as Clock from "effect/Clock"
-import * as Context from "effect/Context"
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import type { Permit } from "../admission/Permit.ts"
+import type { Reporter } from "../compartment/Reporter.ts"
 import { type AnyFiber, nowOn } from "../runtime/clock.ts"
-import { interruptAndWatch } from "../runtime/interrupt.ts"
+import type { AnyEffect, AnyExit } from "../runtime/fibers.ts"
+import * as Fibers from "../runtime/fibers.ts"
 import type { Timer } from "../runtime/Timers.ts"
-import { Current, Frame, timeLeft, wasCutOff } from "./Frame.ts"
-import { Hold, reportLate } from "./Hold.ts"
-import { outcomeOf } from "./outcome.ts"
-import type { TimeLimit } from "./TimeLimit.ts"
+import { CurrentFrame, Frame, type Overrides } from "./Frame.ts"
+import { Hold, whileStopping } from "./Hold.ts"
+import { reportLate } from "./late.ts"
+import { type Outcome, outcomeOf } from "./outcome.ts"
+import { PendingPromise, PromiseWork } from "./PromiseWork.ts"
+import { enter, type Stage, staged } from "./Step.ts"
+import type { Ticket } from "./Ticket.ts"
 
-/** The `restore` of `Effect.uninterruptibleMask`. */
-export type Restore = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
-
-const UNINTERRUPTIBLE = { uninterruptible: true }
-
-/**
- * Lets go of the call once it has run. V8 may put a fiber's list of observers in the old generation, from where it would
- * keep the call and its result alive until a full collection.
- */
-const observerOf = <A, E>(call: Call<A, E> | undefined) => (exit: Exit.Exit<A, E>): void => {
-  const finished = call!
-  call = undefined
-  finished.finish(exit)
+/** How long a call may run, and what to do when that time is up. */
+export interface Limit {
+  readonly millis: number
+  /** The caller does not wait for the interrupted work to end. */
+  readonly abandon: boolean
+  /** In a Stream, the time is for each element and not for the whole. */
+  readonly perElement: boolean
+  readonly shared: {
+    readonly reporter: Reporter
+    countCall(): void
+    /** Sets a timer that runs `call.expire` at the call's deadline. */
+    watch(call: Call, now: number): Timer<Call> | undefined
+  }
 }
 
-/** Work running in a fiber of its own, under a permit, a time limit, both or neither. */
-export class Call<A = unknown, E = unknown> extends Frame {
-  readonly caller: AnyFiber
-  /** What the caller gets. It is set when the work ends, or earlier if the work is left behind. */
-  exit: Exit.Exit<A, E> | undefined = undefined
-  onExit: ((exit: Exit.Exit<A, E>) => void) | undefined = undefined
+/**
+ * Work that runs apart from its caller, so that it can be interrupted, and be seen to have really ended. It may hold a
+ * ticket, have a time limit, both or neither.
+ *
+ *     running ── interrupt() or expire() ──▶ stopping ── still not ended ──▶ hung
+ *        └────────────────────────────────────┴───────────────────────────────┴── finish() ──▶ ended
+ */
+export class Call extends Frame implements Stage {
+  private readonly ticket: Ticket | undefined
+  readonly limit: Limit | undefined
+  private readonly callerContext: Context.Context<never>
+  private worker: AnyFiber | undefined = undefined
+  private promise: PendingPromise | undefined = undefined
+  private started = false
   /** The caller cannot be interrupted, so only the time limit may stop the work. */
   private shielded = false
-  private readonly context: Context.Context<never>
-  private readonly limit: TimeLimit | undefined
-  private fiber: AnyFiber | undefined = undefined
+  private settled = false
+  private endsAt = Infinity
   private timer: Timer<Call> | undefined = undefined
-  private interrupted = false
-  private outlivedInterruption = false
-  private verdict: Exit.Exit<never, unknown> | undefined = undefined
-  private hold: Hold | undefined = undefined
+  private stop: Stop | undefined = undefined
+  /** What the caller gets. It is set when the work ends, or earlier if the work is left behind. */
+  private exit: AnyExit | undefined = undefined
+  private listener: ((exit: AnyExit) => void) | undefined = undefined
 
-  constructor(caller: AnyFiber, enclosing: Frame | undefined, clock: Clock.Clock, permit?: Permit, limit?: TimeLimit) {
-    super(enclosing, clock, permit)
-    this.caller = caller
+  constructor(enclosing: Frame | undefined, caller: AnyFiber, ticket?: Ticket, limit?: Limit, own?: Overrides) {
+    super(enclosing, caller, ticket, own)
+    this.ticket = ticket
     this.limit = limit
-    this.context = Context.addUnsafe(caller.context, Current.key, this)
+    this.callerContext = caller.context
+    ticket?.attach?.(this)
+    limit?.shared.countCall()
+  }
+
+  override get fiber(): AnyFiber | undefined {
+    return this.worker
+  }
+
+  override get isInterrupted(): boolean {
+    return this.stop !== undefined
+  }
+
+  override get isAwaited(): boolean {
+    return this.exit === undefined
+  }
+
+  override get overran(): boolean {
+    return this.stop?.overran === true
+  }
+
+  override get deadline(): number {
+    return this.endsAt
+  }
+
+  override get lateReporter(): Reporter | undefined {
+    return this.limit?.shared.reporter
   }
 
   /** Starts the work at once. Call it from the caller's fiber, whose AsyncLocalStorage the work inherits. */
-  start(work: Effect.Effect<A, E, unknown>, now: number, uninterruptible = false): void {
-    if (this.limit !== undefined) this.deadline = now + this.limit.millis
-    const fiber = Effect.runForkWith(this.context)(
-      work as Effect.Effect<A, E>,
-      uninterruptible ? UNINTERRUPTIBLE : undefined
-    )
-    this.fiber = fiber
-    // An observer, not a finalizer: finalizers run before the fiber's children have ended.
-    fiber.addObserver(observerOf(this))
-    if (!this.running) return
-    if (this.interrupted) this.stop()
-    else this.timer = this.limit?.timers.set(this.caller, this.clock, this.deadline, this as Call)
+  start(work: AnyEffect, now: number, uninterruptible = false): void {
+    if (this.limit !== undefined) this.endsAt = now + this.limit.millis
+    if (work instanceof PromiseWork && !uninterruptible) {
+      this.worker = this.caller
+      this.promise = new PendingPromise(work, this.caller, this, this)
+    } else {
+      const context = CurrentFrame.add(this.caller, this)
+      Fibers.whenEnded(Fibers.startFiber(context, staged(this, work), uninterruptible), this)
+    }
+    this.started = true
+    if (!this.isRunning) return
+    if (this.stop !== undefined) this.interruptWork(this.stop)
+    else if (this.endsAt !== Infinity) this.timer ??= this.limit!.shared.watch(this, now)
+  }
+
+  /** The first step of the work's fiber, which has to be known before that fiber forks any other. */
+  enter(work: AnyEffect, fiber: AnyFiber): AnyEffect {
+    this.worker = fiber
+    return enter(work, fiber, this)
   }
 
   /** Starts the work and waits for it. The caller must be inside the mask that `restore` came from. */
-  run(work: Effect.Effect<A, E, unknown>, now: number, restore: Restore): Effect.Effect<A, E> {
-    const result = this.result()
-    const restored = restore(result)
-    // `restore` changes nothing for a caller that was uninterruptible already.
-    const masked = restored === result
+  run(work: AnyEffect, now: number, restore: Fibers.Restore): AnyEffect {
+    const masked = Fibers.wasUninterruptible(restore)
     this.shielded = masked && this.limit !== undefined
     this.start(work, now, masked && !this.shielded)
     if (this.exit !== undefined) return this.exit
-    if (!masked) return Effect.onExitPrimitive(restored, () => this.leave())
-    if (this.shielded) return result
+    if (!masked) return Effect.onExitPrimitive(restore(this.result()), () => this.leave())
+    if (this.shielded) return this.result()
     // The work may have interruptible parts of its own, so an interruption is passed on, but its result still counts.
-    return Effect.flatMap(Effect.exit(Effect.interruptible(result)), () => {
-      if (this.running) this.fiber!.interruptUnsafe(this.caller.id)
-      return result
+    return Effect.flatMap(Effect.exit(Effect.interruptible(this.result())), () => {
+      if (this.isRunning) this.worker!.interruptUnsafe(this.caller.id)
+      return this.result()
     })
   }
 
-  override interrupt(verdict?: Exit.Exit<never, unknown>): void {
-    if (!this.running || this.interrupted || (this.shielded && verdict === undefined)) return
-    this.interrupted = true
-    this.verdict = verdict
-    this.orphans++
-    this.timer?.cancel()
-    if (this.permit !== undefined) {
-      const now = nowOn(this.clock)
-      // A deadline that was spent mostly in the queue is not the dependency's doing.
-      const timedOut = this.overran || (wasCutOff(this.holder) && now - this.permit.since > this.permit.waited)
-      this.permit.settle(timedOut ? "timedOut" : "interrupted", now)
-    }
-    if (this.fiber !== undefined) this.stop()
+  /** Waits for what the caller gets. There is one listener at a time. */
+  result(): AnyEffect {
+    return Effect.callback<unknown, unknown>((resume) => this.listen(resume))
   }
 
-  private result(): Effect.Effect<A, E> {
-    return Effect.callback((resume) => {
-      if (this.exit === undefined) this.onExit = resume
-      else resume(this.exit)
-    })
+  listen(listener: (exit: AnyExit) => void): void {
+    if (this.exit === undefined) this.listener = listener
+    else listener(this.exit)
   }
 
-  private leave(): Effect.Effect<void> | undefined {
+  /** Interrupts the work, and waits for it unless it may be left behind. */
+  leave(): Effect.Effect<void> | undefined {
     if (this.exit === undefined) this.interrupt()
-    return this.exit === undefined ? Effect.asVoid(Effect.exit(this.result())) : undefined
+    return this.exit === undefined ? Effect.asVoid(Effect.exit(this.result())) as Effect.Effect<void> : undefined
   }
 
-  private stop(): void {
-    this.unwinding = false
-    if (timeLeft(this) === Infinity) this.fiber!.interruptUnsafe(this.caller.id)
-    else interruptAndWatch(this.fiber!, this.caller.id, () => this.unwinding = true)
-    if (!this.running) return
-    this.outlivedInterruption = true
-    this.permit?.abandon()
-    if (this.limit?.abandon !== true) return
-    this.hold = new Hold(this.holder)
-    this.hold.orphan()
-    this.answer(Exit.interrupt(this.caller.id))
+  override interrupt(answer?: AnyExit): void {
+    if (!this.shielded || answer !== undefined) this.beginStop(answer, false)
   }
 
-  finish(exit: Exit.Exit<A, E>): void {
+  /** The time limit has passed. */
+  expire(answer: AnyExit): void {
+    this.beginStop(answer, true)
+  }
+
+  override onElement(isFirst: boolean): void {
+    super.onElement(isFirst)
+    if (this.limit?.perElement !== true) return
     this.timer?.cancel()
-    const now = this.permit === undefined ? undefined : nowOn(this.clock)
-    if (!this.interrupted) this.permit?.settle(outcomeOf(exit), now!, exit)
-    else if (this.outlivedInterruption || Exit.hasDies(exit)) reportLate(this, this.context, exit)
+    this.endsAt = Infinity
+  }
+
+  override onDemand(): void {
+    if (this.limit?.perElement !== true || !this.isRunning || this.stop !== undefined) return
+    const now = nowOn(this.clock)
+    this.endsAt = now + this.limit.millis
+    this.timer = this.limit.shared.watch(this, now)
+  }
+
+  finish(exit: AnyExit): void {
+    const { stop } = this
+    this.timer?.cancel()
+    const now = this.ticket === undefined ? undefined : nowOn(this.clock)
+    if (stop === undefined) this.settle(outcomeOf(exit), exit, now)
+    else if (stop.reportsLate || Exit.hasDies(exit)) reportLate(this, this.callerContext, exit)
     this.end(now)
-    this.hold?.release()
-    this.fiber = this.timer = undefined
+    for (const hold of stop?.holds ?? []) hold.release()
+    this.worker = this.promise = this.timer = undefined
     if (this.exit === undefined) this.answer(exit)
   }
 
-  private answer(exit: Exit.Exit<A, E>): void {
-    this.exit = (this.verdict as Exit.Exit<A, E> | undefined) ?? exit
-    const { onExit } = this
-    this.onExit = undefined
-    onExit?.(this.exit)
+  private settle(outcome: Outcome, exit?: AnyExit, now?: number): void {
+    if (this.settled) return
+    this.settled = true
+    this.ticket?.settle?.(outcome, exit, this, now)
   }
+
+  private beginStop(answer: AnyExit | undefined, timedOut: boolean): void {
+    if (!this.isRunning || this.stop !== undefined) return
+    this.stop = { answer, timedOut, overran: timedOut && !this.isWaiting, reportsLate: false, holds: [] }
+    this.timer?.cancel()
+    this.settle(timedOut ? "timedOut" : "interrupted")
+    if (this.started) this.interruptWork(this.stop)
+  }
+
+  private interruptWork(stop: Stop): void {
+    if (this.promise !== undefined) {
+      this.promise.abandon()
+      return this.finish(Exit.interrupt(this.caller.id))
+    }
+    whileStopping(this, () => Fibers.isolated((id) => this.worker!.interruptUnsafe(id), this.caller.id))
+    if (!this.isRunning) return
+    // Work that hangs inside another call is reported by that call.
+    stop.reportsLate = !this.isHung
+    if (this.limit?.abandon === true) {
+      stop.holds.push(new Hold(this, "hung", 1), new Hold(this.holder, "abandoned"))
+      return this.answer(Exit.interrupt(this.caller.id))
+    }
+    stop.holds.push(new Hold(this, "hung"))
+    // The permits around it would hear of the timeout only when the work ends, which may be never.
+    for (let inner: Frame = this; stop.timedOut && inner.holder?.fiber === inner.caller; inner = inner.holder!) {
+      if (inner.holder instanceof Call) inner.holder.settle("timedOut")
+    }
+  }
+
+  private answer(exit: AnyExit): void {
+    const { listener } = this
+    this.exit = this.stop?.answer ?? exit
+    this.listener = undefined
+    if (this.ticket !== undefined || this.limit !== undefined) this.attempt?.stepEnded(false, this.exit)
+    if (listener !== undefined) Fibers.isolated(listener, this.exit)
+  }
+}
+
+/** What a call has to remember once it has been asked to stop. */
+interface Stop {
+  /** What the caller gets in place of the interruption. */
+  readonly answer: AnyExit | undefined
+  readonly timedOut: boolean
+  readonly overran: boolean
+  readonly holds: Array<Hold>
+  reportsLate: boolean
 }

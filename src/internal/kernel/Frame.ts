@@ -1,148 +1,228 @@
 import type * as Clock from "effect/Clock"
-import * as Context from "effect/Context"
-import * as Effect from "effect/Effect"
-import type * as Exit from "effect/Exit"
-import type { Permit } from "../admission/Permit.ts"
-import { type AnyFiber, EPSILON, nowOn } from "../runtime/clock.ts"
+import type { Classifier } from "../compartment/Classifier.ts"
+import type { Reporter } from "../compartment/Reporter.ts"
+import { type AnyFiber, clockOf, nowOn } from "../runtime/clock.ts"
+import { FiberLocal } from "../runtime/FiberLocal.ts"
+import type { AnyExit } from "../runtime/fibers.ts"
 import type { Attempt } from "./Attempt.ts"
-
-/** The innermost frame that the running code is inside. */
-export const Current: Context.Reference<Frame | undefined> = Context.Reference<Frame | undefined>(
-  "effect-bulkhead/Frame",
-  { defaultValue: () => undefined }
-)
+import { type Claim, PLAIN } from "./Claim.ts"
+import { Stopwatch } from "./Stopwatch.ts"
 
 /**
- * One stretch of protected work, as seen from the code inside it. A frame lives while anything holds it, and its permit
- * goes back with the last hold. A fiber can outlive its frame, so every walk skips the frames that have ended.
+ * Why a frame is kept after its work has ended, or marked before. `"abandoned"` is for interrupted work whose caller has
+ * left, `"hung"` for such work that is still waited for, `"background"` for `Work.hold`, and `"serving"` for work whose
+ * caller is still there, as when a response is being sent.
+ */
+export type HoldKind = "abandoned" | "hung" | "background" | "serving"
+
+/** Whatever a frame keeps until its last hold has gone: a permit, or a place among a dependency's calls. */
+export interface Resource {
+  /** Follows the frame while it is kept by work that nobody is waiting for. */
+  readonly leftovers?: { update(frame: Frame, state: "abandoned" | "background" | undefined): void } | undefined
+  /** What it counts for among the leftovers. Default: 1. */
+  readonly weight?: number
+  readonly reporter?: Reporter
+  /** A Stream inside has given its first element. */
+  firstElement?(): void
+  release?(now: number | undefined): void
+}
+
+/** One call to a dependency, as the policies and the work inside it see it. */
+export interface CallInfo {
+  readonly id: number
+  readonly reporter: Reporter
+  readonly classifier: Classifier
+  /** For this dependency's own policies. Others inside the call get the frame's. */
+  readonly claim: Claim
+  /** The claim of the work around the call. */
+  readonly outerClaim: Claim
+  /** All the call's attempts as one. */
+  readonly attempt: Attempt
+  /** The dependency's time to drain is over, so no further attempt may start. */
+  readonly isHalted: boolean
+  onLate(exit: AnyExit): void
+}
+
+/** What a frame sets for all that runs inside it. The rest is inherited. */
+export interface Overrides {
+  readonly claim?: Claim
+  readonly attempt?: Attempt
+  readonly noWait?: boolean
+  /** The frame is that of a dependency's call, which no hold passes. */
+  readonly call?: CallInfo
+}
+
+let frames = 0
+
+/**
+ * One stretch of protected work, as the code inside it sees it. Fibers inherit it, and can outlive it.
+ *
+ *     running ── end() ──▶ kept by holds ── last hold gone ──▶ ended, and its resource released
  */
 export class Frame {
-  /** The enclosing frame. Deadlines and deadlocks follow this link. */
-  parent: Frame | undefined
-  /** The same, but never out of a `Dependency`. Holds follow this link. */
-  holder: Frame | undefined
-  readonly permit: Permit | undefined
+  readonly id: number = ++frames
+  readonly caller: AnyFiber
   readonly clock: Clock.Clock
-  /** The work itself is the first hold. */
-  holds = 1
-  /** Holds by work that was interrupted. */
-  orphans = 0
-  running = true
-  /** Inside a hedge, which takes a free permit or none. */
-  impatient: boolean
-  deadline = Infinity
-  /** The deadline came while the work was running, and not while it was waiting for admission. */
-  overran = false
-  /** Once the work is interrupted: whether it went straight to its finalizers, or runs on uninterruptibly. */
-  unwinding: boolean | undefined = undefined
-  /** How many calls inside wait for admission, since when, and for how long any did before. */
-  waiting = 0
-  waitingSince = 0
-  waited = 0
-  /** The calls inside that wait for a permit. Kept only on frames that have one. */
-  waits: Set<Permit> | undefined = undefined
-  /** Inside a job, which has to know whether any protected work ran: told how each piece of it ends. */
-  witness: ((exit: Exit.Exit<unknown, unknown>) => undefined) | undefined
+  readonly resource: Resource | undefined
+  readonly claim: Claim
+  readonly attempt: Attempt | undefined
+  readonly call: CallInfo | undefined
+  /** The policies inside take a free permit or none, as for a hedge. Fibers forked inside do not inherit it. */
+  readonly noWait: boolean
+  private enclosing: Frame | undefined
+  private running = true
+  /** The work itself is the first. */
+  private holds = 1
+  private holdsByKind: Record<HoldKind, number> | undefined = undefined
+  private stopwatch: Stopwatch | undefined = undefined
 
-  attempt: Attempt | undefined
-
-  constructor(enclosing: Frame | undefined, clock: Clock.Clock, permit?: Permit) {
-    this.parent = liveParent(enclosing)
-    this.holder = liveHolder(enclosing)
-    this.impatient = this.holder?.impatient === true
-    this.witness = enclosing?.witness
-    this.attempt = enclosing?.attempt
-    this.clock = clock
-    this.permit = permit
-    if (permit !== undefined) permit.frame = this
+  constructor(enclosing: Frame | undefined, caller: AnyFiber, resource?: Resource, own?: Overrides) {
+    const live = this.enclosing = firstLive(enclosing)
+    this.caller = caller
+    this.clock = clockOf(caller)
+    this.resource = resource
+    // A background fiber keeps the key and priority of the work that started it, and nothing else.
+    this.claim = own?.claim ?? enclosing?.claim ?? PLAIN
+    this.attempt = own?.attempt ?? live?.attempt
+    this.call = own?.call ?? live?.call
+    this.noWait = own?.noWait ?? isNoWait(live, caller)
   }
 
-  /** Asks the work to stop. Its caller gets `verdict` in place of the interruption, where there is a caller to tell. */
-  interrupt(_verdict?: Exit.Exit<never, unknown>): void {}
+  /** The fiber that runs the work. */
+  get fiber(): AnyFiber | undefined {
+    return this.caller
+  }
+
+  get isLive(): boolean {
+    return this.holds > 0
+  }
+
+  get isRunning(): boolean {
+    return this.running
+  }
+
+  /** The work was asked to stop, so all that still runs in its fiber is a finalizer or uninterruptible. */
+  get isInterrupted(): boolean {
+    return false
+  }
+
+  /** Its caller is waiting for it. */
+  get isAwaited(): boolean {
+    return true
+  }
+
+  /** Its time ran out while the work was running, and not while it was waiting for admission. */
+  get overran(): boolean {
+    return false
+  }
+
+  get deadline(): number {
+    return Infinity
+  }
+
+  /** Reports the work's late result, where no permit or dependency does. */
+  get lateReporter(): Reporter | undefined {
+    return undefined
+  }
+
+  /** The frame around this one, which may have ended. */
+  get outer(): Frame | undefined {
+    return this.enclosing
+  }
+
+  /** The nearest live frame around this one. */
+  get parent(): Frame | undefined {
+    return firstLive(this.enclosing)
+  }
+
+  /** The same, but never one outside the dependency's call. */
+  get holder(): Frame | undefined {
+    const { parent } = this
+    return parent?.call === this.call ? parent : undefined
+  }
+
+  /** Whether a call inside is waiting for admission. */
+  get isWaiting(): boolean {
+    return this.stopwatch?.isPaused === true
+  }
+
+  /** Whether interrupted work inside it is still waited for. */
+  get isHung(): boolean {
+    return this.holdsByKind !== undefined && this.holdsByKind.hung > 0
+  }
+
+  /** Asks the work to stop. Its caller gets `answer` in place of the interruption, where there is a caller to tell. */
+  interrupt(_answer?: AnyExit): void {}
+
+  /** A Stream inside has given an element, and stands still until its reader asks for the next. */
+  onElement(isFirst: boolean): void {
+    if (!isFirst) return
+    // A Stream's speed is its time to the first element: the rest depends on its length and its reader.
+    this.beginWait(nowOn(this.clock))
+    this.resource?.firstElement?.()
+  }
+
+  onDemand(): void {}
+
+  beginWait(now: number): void {
+    ;(this.stopwatch ??= new Stopwatch()).pause(now)
+  }
+
+  endWait(now: number): void {
+    this.stopwatch!.resume(now)
+  }
+
+  /** The time from `since` to `now` in which nothing inside waited for admission. */
+  workTime(since: number, now: number): number {
+    return this.stopwatch === undefined ? now - since : this.stopwatch.read(since, now)
+  }
 
   /** The work itself has ended. */
   end(now?: number): void {
     this.running = false
-    if (this.orphans > 0 && this.holds > 1) this.permit?.abandon()
-    this.drop(now)
+    this.changeHolds(-1, now)
   }
 
-  drop(now?: number): void {
-    if (--this.holds > 0) return
+  /** Adds or, with -1, removes a hold. */
+  hold(kind: HoldKind, change: 1 | -1): void {
+    ;(this.holdsByKind ??= { abandoned: 0, hung: 0, background: 0, serving: 0 })[kind] += change
+    this.changeHolds(change)
+  }
+
+  private changeHolds(change: number, now?: number): void {
+    this.holds += change
+    if (this.holdsByKind !== undefined) this.resource?.leftovers?.update(this, this.leftoverState(this.holdsByKind))
+    if (this.holds > 0) return
     // Background fibers that fork one another would otherwise keep an ever longer chain of ended frames.
-    this.parent = liveParent(this.parent)
-    this.holder = liveHolder(this.holder)
-    this.permit?.release(now)
+    this.enclosing = this.parent
+    this.resource?.release?.(now)
+  }
+
+  private leftoverState(holds: Record<HoldKind, number>): "abandoned" | "background" | undefined {
+    if (holds.hung > 0) return "abandoned"
+    if (this.running || this.holds === 0) return undefined
+    return holds.abandoned > 0 || this.isInterrupted ? "abandoned" : holds.background > 0 ? "background" : undefined
   }
 }
 
-export const liveParent = (frame: Frame | undefined): Frame | undefined => {
-  while (frame !== undefined && frame.holds === 0) frame = frame.parent
+export const firstLive = (frame: Frame | undefined): Frame | undefined => {
+  while (frame !== undefined && !frame.isLive) frame = frame.outer
   return frame
 }
 
-export const liveHolder = (frame: Frame | undefined): Frame | undefined => {
-  while (frame !== undefined && frame.holds === 0) frame = frame.holder
-  return frame
-}
+export const CurrentFrame: FiberLocal<Frame> = new FiberLocal<Frame>("effect-bulkhead/Frame", "~eb:")
 
-export const isImpatient = (frame: Frame | undefined): boolean => liveHolder(frame)?.impatient === true
+/** The innermost frame that the fiber is inside. It may have ended, if the fiber runs in the background. */
+export const frameOf = (fiber: AnyFiber): Frame | undefined => CurrentFrame.get(fiber)
 
-export const frameOf = (fiber: AnyFiber): Frame | undefined => fiber.getRef(Current)
-
-/** The work that a policy is about to let through, watched by the witness if there is one. */
-export const witnessed = <A, E, R>(frame: Frame | undefined, work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-  frame?.witness === undefined ? work : Effect.onExitPrimitive(work, frame.witness)
-
-/** A frame that holds nothing and lets no hold pass. */
-export const boundary = (enclosing: Frame): Frame => {
-  const frame = new Frame(enclosing, enclosing.clock)
-  frame.holder = undefined
-  frame.end()
-  return frame
-}
+export const isNoWait = (frame: Frame | undefined, fiber: AnyFiber): boolean =>
+  frame !== undefined && frame.noWait && frame.fiber === fiber && frame.isRunning
 
 export const isInside = (inner: Frame | undefined, outer: Frame): boolean => {
   while (inner !== undefined && inner !== outer) inner = inner.parent
   return inner !== undefined
 }
 
-/**
- * Milliseconds until the earliest deadline around `frame`. The finalizers of interrupted work are free of the deadlines
- * around it, or a timeout would refuse the very rollback that it causes.
- */
-export const timeLeft = (frame: Frame | undefined): number => {
-  let left = Infinity
-  let unwinding: boolean | undefined
-  for (; frame !== undefined; frame = frame.parent) {
-    if (!frame.running) continue
-    if ((unwinding ??= frame.unwinding) === true) break
-    if (frame.deadline !== Infinity) left = Math.min(left, frame.deadline - nowOn(frame.clock))
-  }
-  return left
-}
-
-export const isOverdue = (frame: Frame | undefined): boolean => timeLeft(frame) < EPSILON
-
-/** Whether a deadline of the same dependency cut running work off. */
-export const wasCutOff = (frame: Frame | undefined): boolean => {
-  while (frame !== undefined && !frame.overran) frame = frame.holder
-  return frame !== undefined
-}
-
-/** Stops the enclosing stopwatches: waiting for admission says nothing about a dependency's speed. */
-export const beginWait = (frame: Frame | undefined, now: number): void => {
-  for (frame = liveParent(frame); frame !== undefined; frame = liveParent(frame.parent)) {
-    if (frame.waiting++ === 0) frame.waitingSince = now
-  }
-}
-
-export const endWait = (frame: Frame | undefined, now: number): void => {
-  for (frame = liveParent(frame); frame !== undefined; frame = liveParent(frame.parent)) {
-    if (--frame.waiting === 0) frame.waited += now - frame.waitingSince
-  }
-}
-
-/** The time from `since` to `now` in which nothing inside `frame` waited for admission. */
-export const workTime = (frame: Frame, since: number, now: number): number =>
-  (frame.waiting > 0 ? frame.waitingSince : now) - since - frame.waited
+/** The claim that a policy of the compartment `name` goes by. */
+export const claimFor = (frame: Frame | undefined, name: string): Claim =>
+  frame === undefined ? PLAIN : frame.call?.reporter.name === name && frame.isLive ? frame.call.claim : frame.claim

@@ -2,56 +2,86 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { annotate, type Reporter } from "../compartment/Reporter.ts"
-import { type AnyFiber, clockOf, formatMillis, nowOn } from "../runtime/clock.ts"
-import type { AnyEffect, Stage } from "../runtime/Staged.ts"
-import { Timers } from "../runtime/Timers.ts"
-import { Call } from "./Call.ts"
-import { frameOf, isOverdue } from "./Frame.ts"
+import { type AnyFiber, formatMillis, nowOn } from "../runtime/clock.ts"
+import type { AnyEffect } from "../runtime/fibers.ts"
+import { type Timer, Timers } from "../runtime/Timers.ts"
+import { Call, type Limit } from "./Call.ts"
+import { isOverdue } from "./deadline.ts"
+import type { Frame } from "./Frame.ts"
+import { identify } from "./late.ts"
+import type { Stage } from "./Step.ts"
 
-export const overdue: Effect.Effect<never, Cause.TimeoutError> = Effect.failSync(() =>
-  new Cause.TimeoutError("The caller's deadline has passed")
-)
-
-/** Its stack would show only the timer, and costs as much as the rest of a timeout. */
-const timeoutError = (message: string): Cause.TimeoutError => {
+/** Effect's `TimeoutError`, saying whose it is. It has no stack, which would show only the timer and cost as much again. */
+const timeoutError = (
+  message: string,
+  reporter: Reporter,
+  frame: Frame | undefined
+): Exit.Exit<never, Cause.TimeoutError> => {
   const limit = Reflect.get(Error, "stackTraceLimit")
   Reflect.set(Error, "stackTraceLimit", 0)
   const error = new Cause.TimeoutError(message)
   Reflect.set(Error, "stackTraceLimit", limit)
-  return error
+  return Exit.fail(Object.assign(error, { compartment: reporter.name, call: frame && identify(frame) }))
 }
 
-/** The duration and the shared timer behind one `Timeout`. */
-export class TimeLimit implements Stage {
-  readonly millis: number
-  readonly abandon: boolean
-  readonly timers: Timers<Call> = new Timers((call) => this.expire(call))
-  timeouts = 0
-  private readonly reporter: Reporter | undefined
-  private readonly message: string
+/** The failure of a call that was not started because an enclosing deadline has passed. */
+export const overdue = (reporter: Reporter, frame: Frame | undefined): Exit.Exit<never, Cause.TimeoutError> =>
+  timeoutError("The caller's deadline has passed", reporter, frame)
 
-  constructor(millis: number, abandon: boolean, reporter?: Reporter) {
-    this.millis = millis
-    this.abandon = abandon
+/** The timer and the counts that all the calls of one timeout share, whatever durations they ask for. */
+export class TimeoutClock {
+  readonly reporter: Reporter
+  private started = 0
+  private expired = 0
+  private readonly timers = new Timers<Call>((call) => this.expire(call))
+
+  constructor(reporter: Reporter) {
     this.reporter = reporter
-    const subject = reporter?.isNamed === true ? `Call to ${JSON.stringify(reporter.name)}` : "Call"
-    this.message = `${subject} timed out after ${formatMillis(millis)}`
   }
 
-  enter(work: AnyEffect, caller: AnyFiber): AnyEffect {
-    return Effect.uninterruptibleMask((restore) => {
-      const enclosing = frameOf(caller)
-      if (isOverdue(enclosing)) return overdue
-      const clock = clockOf(caller)
-      return new Call(caller, enclosing, clock, undefined, this).run(work, nowOn(clock), restore)
-    })
+  get stats(): { readonly calls: number; readonly timedOut: number } {
+    return { calls: this.started, timedOut: this.expired }
+  }
+
+  countCall(): void {
+    this.started++
+  }
+
+  watch(call: Call, now: number): Timer<Call> | undefined {
+    return this.timers.set(call.caller, call.clock, call.deadline, call, now)
   }
 
   private expire(call: Call): void {
-    this.timeouts++
-    this.reporter?.emit({ _tag: "TimedOut", compartment: this.reporter.name, afterMillis: this.millis })
+    const { reporter } = this
+    const afterMillis = call.limit!.millis
+    this.expired++
+    reporter.emit({ _tag: "TimedOut", compartment: reporter.name, call: identify(call), afterMillis })
     annotate(call.caller, "timeout.expired", true)
-    call.overran = call.waiting === 0
-    call.interrupt(Exit.fail(timeoutError(this.message)))
+    const subject = reporter.isNamed ? `Call to ${JSON.stringify(reporter.name)}` : "Call"
+    call.expire(timeoutError(`${subject} timed out after ${formatMillis(afterMillis)}`, reporter, call))
+  }
+}
+
+/** A timeout with its duration. */
+export class TimeLimit implements Stage, Limit {
+  readonly shared: TimeoutClock
+  readonly millis: number
+  readonly abandon: boolean
+  readonly perElement: boolean
+
+  constructor(shared: TimeoutClock, millis: number, abandon: boolean, perElement: boolean) {
+    this.shared = shared
+    this.millis = millis
+    this.abandon = abandon
+    this.perElement = perElement
+  }
+
+  enter(work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined): AnyEffect {
+    return Effect.uninterruptibleMask((restore) => {
+      if (this.millis === 0 || isOverdue(enclosing, caller)) return overdue(this.shared.reporter, enclosing)
+      enclosing?.attempt?.stepStarted(false)
+      const call = new Call(enclosing, caller, undefined, this)
+      return call.run(work, nowOn(call.clock), restore)
+    })
   }
 }

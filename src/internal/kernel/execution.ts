@@ -1,30 +1,85 @@
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
-import { clockOf } from "../runtime/clock.ts"
+import type * as Scope from "effect/Scope"
+import type { AnyFiber } from "../runtime/clock.ts"
+import type { AnyEffect } from "../runtime/fibers.ts"
 import type { Attempt } from "./Attempt.ts"
-import { Current, Frame, frameOf } from "./Frame.ts"
-import { outcomeOf } from "./outcome.ts"
+import { CurrentFrame, Frame, frameOf, type HoldKind, type Overrides, type Resource } from "./Frame.ts"
+import { Hold } from "./Hold.ts"
+import { Reading } from "./readers.ts"
+import { enter, type Stage, staged } from "./Step.ts"
 
-const inFrame = <A, E, R>(work: Effect.Effect<A, E, R>, set: (frame: Frame) => void): Effect.Effect<A, E, R> =>
-  Effect.withFiber((fiber) => {
-    const frame = new Frame(frameOf(fiber), clockOf(fiber))
-    set(frame)
-    return Effect.onExitPrimitive(Effect.provideService(work, Current, frame), () => void frame.end())
+// Ways to run work in a frame of its own, in the caller's fiber.
+
+/** Runs work in `frame`, and ends the frame after it. */
+export const runInFrame = (work: AnyEffect, fiber: AnyFiber, frame: Frame): AnyEffect =>
+  Effect.onExitPrimitive(enter(work, fiber, frame), () => {
+    frame.end()
+    return undefined
   })
+
+/** The frame of one attempt. */
+export class AttemptFrame extends Frame {
+  declare readonly attempt: Attempt
+  private emitted = false
+
+  constructor(enclosing: Frame | undefined, caller: AnyFiber, attempt: Attempt) {
+    super(enclosing, caller, undefined, { attempt })
+  }
+
+  /** A Stream has given its reader an element, which another attempt would give again. */
+  get hasEmitted(): boolean {
+    return this.emitted
+  }
+
+  override onElement(): void {
+    this.emitted = true
+  }
+
+  override end(): void {
+    this.attempt.end()
+    super.end()
+  }
+}
+
+const under = <A, E, R>(
+  work: Effect.Effect<A, E, R>,
+  makeFrame: (enclosing: Frame | undefined, fiber: AnyFiber) => Frame
+): Effect.Effect<A, E, R> => {
+  const stage: Stage = { enter: (work, fiber, enclosing) => runInFrame(work, fiber, makeFrame(enclosing, fiber)) }
+  return staged(stage, work) as Effect.Effect<A, E, R>
+}
+
+export const withOverrides = <A, E, R>(
+  work: Effect.Effect<A, E, R>,
+  overrides: (enclosing: Frame | undefined) => Overrides
+): Effect.Effect<A, E, R> =>
+  under(work, (enclosing, fiber) => new Frame(enclosing, fiber, undefined, overrides(enclosing)))
 
 /** Runs work as `attempt`, which hears from the steps inside it. */
 export const asAttempt = <A, E, R>(work: Effect.Effect<A, E, R>, attempt: Attempt): Effect.Effect<A, E, R> =>
-  inFrame(work, (frame) => {
-    const outer = frame.witness
-    frame.attempt = attempt
-    frame.witness = (exit) => {
-      attempt.stepEnded(false, exit)
-      attempt.wasDrained ||= outcomeOf(exit) === "interrupted" &&
-        frameOf(Fiber.getCurrent()!)?.permit?.gate.closed === true
-      return outer?.(exit)
-    }
-  })
+  under(work, (enclosing, fiber) => new AttemptFrame(enclosing, fiber, attempt))
 
 /** With `noWait`, the policies inside take a free permit or none, and their refusals are not counted. */
 export const withNoWait = <A, E, R>(work: Effect.Effect<A, E, R>, noWait: boolean): Effect.Effect<A, E, R> =>
-  inFrame(work, (frame) => frame.impatient = noWait)
+  withOverrides(work, () => ({ noWait }))
+
+/**
+ * Makes the rest of the current fiber one piece of work. `resource` is released when the fiber and its children have
+ * ended, and so has all that holds the work.
+ */
+export const trackFiber = (fiber: AnyFiber, resource: Resource): void => {
+  const frame = new Frame(undefined, fiber, resource)
+  fiber.setContext(CurrentFrame.add(fiber, frame))
+  fiber.addObserver(() => frame.end())
+}
+
+/** Holds the enclosing permits until the Scope closes. */
+export const holdInScope = (kind: HoldKind): Effect.Effect<void, never, Scope.Scope> =>
+  Effect.asVoid(Effect.acquireRelease(
+    Effect.withFiberSucceed((fiber) => new Hold(frameOf(fiber), kind)),
+    (hold) => Effect.sync(() => hold.release())
+  ))
+
+/** Runs work as if no policy enclosed it. */
+export const detached = <A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  Effect.updateContext<A, E, R, R>(work, (context) => Reading.remove(CurrentFrame.remove(context)))

@@ -1,7 +1,6 @@
 import * as Cause from "effect/Cause"
 import type * as Exit from "effect/Exit"
-import * as Predicate from "effect/Predicate"
-import { isRejection } from "./rejection.ts"
+import { isRejection } from "../compartment/rejection.ts"
 
 /** How a started call ended. `refusedInside` is a rejection by another policy within it. */
 export type Outcome = "succeeded" | "failed" | "timedOut" | "interrupted" | "refusedInside"
@@ -11,12 +10,6 @@ export const Blameless = "~effect-bulkhead/Blameless" as const
 
 /** Marks an error that stopped work midway, as a timeout does: the work may have had its effect all the same. */
 export const CutShort = "~effect-bulkhead/CutShort" as const
-
-/** Looks through a few wrappers too, and goes by the name, which the timeouts of `fetch` and of many SDKs share. */
-export const wasCutShort = (error: unknown, depth: number = 4): boolean =>
-  Predicate.hasProperty(error, CutShort) ||
-  (Predicate.hasProperty(error, "name") && error.name === "TimeoutError") ||
-  (depth > 0 && Predicate.hasProperty(error, "cause") && wasCutShort(error.cause, depth - 1))
 
 /** The typed failure in a cause, unless a defect outranks it. */
 export const failureOf = <E>(cause: Cause.Cause<E>): Cause.Fail<E> | undefined =>

@@ -1,12 +1,14 @@
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import type * as SchemaAST from "effect/SchemaAST"
 import * as SchemaGetter from "effect/SchemaGetter"
 import * as SchemaIssue from "effect/SchemaIssue"
 import { parseBoolean, parseMillis, parseNumber, parseRate } from "./parse.ts"
 
 /** One option. Every field reads its own output, so checked options can be merged and checked again. */
-export type Field<A> = Schema.Codec<A, unknown>
+export type Field<A, Input = A> = Schema.Codec<A, Input>
 
 /** Configuration cannot set code, and asks for the unit of a small duration. */
 export type Kind = "code" | "duration" | "value"
@@ -16,11 +18,11 @@ const KIND = "effect-bulkhead/kind"
 export const kindOf = (ast: Schema.Top["ast"]): Kind => ast.annotations?.[KIND] as Kind | undefined ?? "value"
 
 /** `allowed` completes the sentence "expected ...". A field built on a duration is a duration too. */
-export const field = <A>(
+export const field = <A, Input = A>(
   allowed: string,
   parse: (input: unknown) => A | undefined,
   kind: Kind = parse("1 second") === 1000 ? "duration" : "value"
-): Field<A> =>
+): Field<A, Input> =>
   Schema.Unknown.pipe(
     Schema.decodeTo(Schema.declare((value): value is A => value !== undefined, { [KIND]: kind }), {
       decode: SchemaGetter.transformEffect((input: unknown) => {
@@ -32,7 +34,7 @@ export const field = <A>(
       encode: SchemaGetter.transform((value: A): unknown => value)
     }),
     Schema.annotateKey({ messageMissingKey: `expected ${allowed}` })
-  )
+  ) as unknown as Field<A, Input>
 
 const within = (parse: (input: unknown) => number | undefined, test: (n: number) => boolean) => (input: unknown) => {
   const value = parse(input)
@@ -47,15 +49,17 @@ export const whole = (min: number, max: number = Number.MAX_SAFE_INTEGER): Field
     within(parseNumber, (n) => Number.isInteger(n) && n >= min && n <= max)
   )
 
-/** In milliseconds. */
-export const duration = (allowed: string, test: (millis: number) => boolean): Field<number> =>
+/** A duration as users write it, checked to milliseconds. */
+export type Millis = Field<number, Duration.Input>
+
+export const duration = (allowed: string, test: (millis: number) => boolean): Millis =>
   field(`a duration ${allowed}, such as "500 millis" or "2 seconds"`, within(parseMillis, test), "duration")
 
-export const anyDuration: Field<number> = duration("of zero or more", (millis) => millis >= 0)
+export const anyDuration: Millis = duration("of zero or more", (millis) => millis >= 0)
 
-export const positiveDuration: Field<number> = duration("above zero", (millis) => millis > 0)
+export const positiveDuration: Millis = duration("above zero", (millis) => millis > 0)
 
-export const finiteDuration: Field<number> = duration(
+export const finiteDuration: Millis = duration(
   "that is finite and above zero",
   (millis) => millis > 0 && millis < Infinity
 )
@@ -84,5 +88,21 @@ export const oneOf = <const A extends string>(...choices: ReadonlyArray<A>): Fie
   )
 
 /** What `schema` makes of `input`, for a field that builds on another. */
-export const valueOf = <A>(schema: Field<A>, input: unknown): A | undefined =>
+export const valueOf = <A>(schema: Field<A, unknown>, input: unknown): A | undefined =>
   Option.getOrUndefined(Schema.decodeUnknownOption(schema)(input))
+
+/** A rule across the fields of a struct. `test` returns the field to blame and what is allowed there. */
+export const rule = <A>(
+  test: (value: A) => readonly [field: string, allowed: string] | undefined
+): SchemaAST.Filter<A> =>
+  Schema.makeFilter((value: A) => {
+    const broken = test(value)
+    return broken && { path: broken[0].split("."), issue: `expected ${broken[1]}` }
+  })
+
+/** `settings` with more fields before its own, and with its rules. */
+export const extend = <More extends Schema.Struct.Fields, Own extends Schema.Struct.Fields>(
+  more: More,
+  settings: Schema.Struct<Own>
+): Schema.Struct<More & Own> =>
+  settings.mapFields((own) => ({ ...more, ...own }), { unsafePreserveChecks: true }) as never

@@ -3,8 +3,9 @@ import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Scheduler from "effect/Scheduler"
-import { List } from "../collections/List.ts"
-import { type AnyFiber, EPSILON, nowOn } from "./clock.ts"
+import { Heap } from "../collections/Heap.ts"
+import { type AnyFiber, EPSILON, nowOn, systemClock } from "./clock.ts"
+import { isolated, startFiber } from "./fibers.ts"
 
 /**
  * The longest sleep that is left running when its timers are cancelled. Restarting the sleeper for every call costs
@@ -12,31 +13,42 @@ import { type AnyFiber, EPSILON, nowOn } from "./clock.ts"
  */
 const SLICE = 100
 
+/** A sleep that ends later than this was held up by a blocked event loop, and so were the answers on the sockets. */
+const LATE = 2
+
+/** The most time that such answers get to be read, before the timers that were due fire all the same. */
+const GRACE = 10
+
+let sequence = 0
+
 export class Timer<A> {
-  previous: Timer<A> | undefined = undefined
-  next: Timer<A> | undefined = undefined
-  readonly agenda: Agenda<A>
+  position = -1
+  readonly order: number = sequence++
   readonly at: number
   readonly target: A
+  private readonly queue: TimerQueue<A>
 
-  constructor(agenda: Agenda<A>, at: number, target: A) {
-    this.agenda = agenda
+  constructor(queue: TimerQueue<A>, at: number, target: A) {
+    this.queue = queue
     this.at = at
     this.target = target
   }
 
   cancel(): void {
-    this.agenda.remove(this)
+    this.queue.remove(this)
   }
 }
 
-/** The timers of one policy on one clock, in order, with one fiber that sleeps for all of them. */
-class Agenda<A> {
+const precedes = <A>(a: Timer<A>, b: Timer<A>): boolean => a.at < b.at || (a.at === b.at && a.order < b.order)
+
+/** The timers of one policy on one clock, with one fiber that sleeps for all of them. */
+class TimerQueue<A> {
   readonly clock: Clock.Clock
   private readonly fire: (target: A) => void
-  private readonly timers = new List<Timer<A>>()
+  private readonly timers = new Heap<Timer<A>>(precedes)
   private scheduler: Scheduler.Scheduler | undefined = undefined
   private sleeper: AnyFiber | undefined = undefined
+  /** Infinity with no sleeper, and -Infinity while due timers are being fired. */
   private wakeAt = Infinity
   private sleepsLong = false
 
@@ -45,15 +57,15 @@ class Agenda<A> {
     this.fire = fire
   }
 
-  add(timer: Timer<A>, fiber: AnyFiber): void {
-    // A policy has one duration, so a new timer nearly always belongs last.
-    let previous = this.timers.last
-    while (previous !== undefined && previous.at > timer.at) previous = previous.previous
-    this.timers.insertAfter(previous, timer)
-    if (timer.at >= this.wakeAt) return
+  add(timer: Timer<A>, fiber: AnyFiber, now: number): void {
+    // An idle sleeper that is far from `now` belongs to fake timers that have been switched on or off since.
+    const isStale = this.timers.first === undefined && Math.abs(this.wakeAt - now) > SLICE + 1 &&
+      this.wakeAt !== -Infinity
+    this.timers.add(timer)
+    if (timer.at >= this.wakeAt && !isStale) return
     // TestClock follows woken fibers through the scheduler, and waits for them before it moves on.
     this.scheduler = fiber.cache.scheduler
-    this.sleep(timer, SLICE)
+    this.sleep(now, SLICE)
   }
 
   remove(timer: Timer<A>): void {
@@ -68,53 +80,65 @@ class Agenda<A> {
     this.sleepsLong = false
   }
 
-  private sleep(first: Timer<A>, atMost: number): void {
+  private sleep(now: number, atMost: number): void {
     this.stop()
-    const now = nowOn(this.clock)
-    const millis = Math.max(EPSILON, Math.min(first.at - now, atMost))
+    const millis = Math.max(EPSILON, Math.min(this.timers.first!.at - now, atMost))
     this.wakeAt = now + millis
     this.sleepsLong = millis > SLICE
-    const context = Context.make(Scheduler.Scheduler, this.scheduler!)
-    this.sleeper = Effect.runForkWith(context)(this.clock.sleep(Duration.millis(millis)))
+    this.after(this.clock.sleep(Duration.millis(millis)), () => this.wake())
+  }
+
+  private after(wait: Effect.Effect<void>, run: () => void): void {
+    this.sleeper = startFiber(Context.make(Scheduler.Scheduler, this.scheduler!), wait)
     this.sleeper.addObserver((exit) => {
-      if (exit._tag === "Success") this.wake()
+      if (exit._tag === "Success") run()
     })
   }
 
   private wake(): void {
+    const now = nowOn(this.clock)
+    const lateness = now - this.wakeAt
+    // Fake timers can end a sleep without moving the clock.
+    const reached = Math.max(now, this.wakeAt)
     this.stop()
-    // Timers added by the callers that wake here must not start a second sleeper.
     this.wakeAt = -Infinity
-    const due = nowOn(this.clock) + EPSILON
-    for (let timer = this.timers.first; timer !== undefined && timer.at <= due; timer = this.timers.first) {
-      this.timers.remove(timer)
-      this.fire(timer.target)
+    const isDue = (this.timers.first?.at ?? Infinity) <= reached + EPSILON
+    if (!isDue || lateness <= LATE || this.clock !== systemClock) return this.fireUntil(reached)
+    const grace = Effect.andThen(this.clock.sleep(Duration.millis(Math.min(lateness, GRACE))), Effect.yieldNow)
+    this.after(grace, () => this.fireUntil(reached))
+  }
+
+  private fireUntil(reached: number): void {
+    const { timers } = this
+    for (let timer = timers.first; timer !== undefined && timer.at <= reached + EPSILON; timer = timers.first) {
+      timers.remove(timer)
+      isolated(this.fire, timer.target)
     }
-    this.wakeAt = Infinity
-    if (this.timers.first !== undefined) this.sleep(this.timers.first, Infinity)
+    this.stop()
+    if (timers.first !== undefined) this.sleep(Math.max(reached, nowOn(this.clock)), Infinity)
   }
 }
 
 /** Many cancellable timers for the price of one. Each follows the clock of the caller that set it. */
 export class Timers<A> {
   private readonly fire: (target: A) => void
-  private readonly agendas = new WeakMap<Clock.Clock, Agenda<A>>()
-  private latest: Agenda<A> | undefined = undefined
+  private readonly queues = new WeakMap<Clock.Clock, TimerQueue<A>>()
+  private latest: TimerQueue<A> | undefined = undefined
 
   constructor(fire: (target: A) => void) {
     this.fire = fire
   }
 
   /** Fires for `target` once `clock` reads `at`. A timer for `Infinity` is not set at all. */
-  set(fiber: AnyFiber, clock: Clock.Clock, at: number, target: A): Timer<A> | undefined {
+  set(fiber: AnyFiber, clock: Clock.Clock, at: number, target: A, now: number = nowOn(clock)): Timer<A> | undefined {
     if (at === Infinity) return undefined
-    let agenda = this.latest
-    if (agenda?.clock !== clock) {
-      agenda = this.latest = this.agendas.get(clock) ?? new Agenda(clock, this.fire)
-      this.agendas.set(clock, agenda)
+    let queue = this.latest
+    if (queue?.clock !== clock) {
+      queue = this.latest = this.queues.get(clock) ?? new TimerQueue(clock, this.fire)
+      this.queues.set(clock, queue)
     }
-    const timer = new Timer(agenda, at, target)
-    agenda.add(timer, fiber)
+    const timer = new Timer(queue, at, target)
+    queue.add(timer, fiber, now)
     return timer
   }
 }

@@ -35,9 +35,9 @@ const modelFields = {
   ignoresCancellation: optional(F.flag)
 }
 
-export const Model: F.Field<Model> = Struct(modelFields)
+export const Model: F.Field<Model, unknown> = Struct(modelFields)
 
-export const Settings: F.Field<Checked> = Struct({
+export const Settings: F.Field<Checked, unknown> = Struct({
   ...modelFields,
   name: optional(F.name),
   seed: optional(O.seed),

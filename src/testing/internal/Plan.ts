@@ -57,7 +57,7 @@ const workload = Struct({
   )
 })
 
-export const Plan: F.Field<Plan> = Struct({
+export const Plan: F.Field<Plan, unknown> = Struct({
   duration: F.duration("from a millisecond to 30 days", (millis) => millis >= 1 && millis <= MONTH),
   slice: optional(F.finiteDuration),
   settle: optional(F.duration("from zero to 30 days", (millis) => millis >= 0 && millis <= MONTH)),

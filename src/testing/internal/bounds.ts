@@ -12,7 +12,7 @@ export interface Bounds {
   readonly max?: number | undefined
 }
 
-export const boundFields: { readonly [K in keyof Bounds]-?: Schema.optional<F.Field<number>> } = {
+export const boundFields: { readonly [K in keyof Bounds]-?: Schema.optional<F.Field<number, unknown>> } = {
   successRate: Schema.optional(O.share),
   p50: Schema.optional(F.anyDuration),
   p99: Schema.optional(F.anyDuration),

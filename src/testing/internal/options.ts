@@ -35,7 +35,9 @@ export const seed: F.Field<number | string> = F.field(
 )
 
 /** Steps in time, which have to be listed in order. */
-export const changes = <A extends { readonly at: number }>(step: F.Field<A>): F.Field<ReadonlyArray<A>> =>
+export const changes = <A extends { readonly at: number }>(
+  step: F.Field<A, unknown>
+): F.Field<ReadonlyArray<A>, unknown> =>
   Schema.Array(step).check(Schema.makeFilter((steps: ReadonlyArray<A>) => {
     const index = steps.findIndex(({ at }, i) => i > 0 && at <= steps[i - 1].at)
     return index < 0 ? undefined : { path: [index, "at"], issue: "expected a time after the change before it" }

@@ -11,8 +11,8 @@ export class Lane extends Line {
   previous: Lane | undefined = undefined
   next: Lane | undefined = undefined
 
-  constructor(size: number, key: Key, partition: Partition, rank: number) {
-    super(size)
+  constructor(key: Key, partition: Partition, rank: number) {
+    super()
     this.key = key
     this.partition = partition
     this.rank = rank

@@ -1,10 +1,20 @@
 import { List } from "../../collections/List.ts"
+import type { Permit } from "../Permit.ts"
 import type { Lane } from "./Keys.ts"
 
 export interface PartitionOptions {
   readonly reserved?: number | undefined
   readonly max?: number | undefined
   readonly queue?: number | undefined
+}
+
+/** A waiter's place among all those of its partition and priority. */
+export interface Arrival {
+  readonly permit: Permit
+  /** Rises with each arrival at the bulkhead. */
+  readonly order: number
+  previous: Arrival | undefined
+  next: Arrival | undefined
 }
 
 export class Partition {
@@ -15,6 +25,10 @@ export class Partition {
   readonly queueSize: number
   /** For each priority, the keys with waiters, in turn. */
   readonly rings: ReadonlyArray<List<Lane>> = [new List(), new List(), new List()]
+  /** For each priority, the waiters in order of arrival. */
+  readonly arrivals: ReadonlyArray<List<Arrival>> = [new List(), new List(), new List()]
+  /** For each priority, the lane that was the longest when a waiter last joined one. */
+  readonly longest: Array<Lane | undefined> = [undefined, undefined, undefined]
   /** What is really set aside, which is less than was requested while the limit is too low for all reservations. */
   reserved = 0
   active = 0
@@ -49,8 +63,9 @@ export class Partitions {
     this.byName = new Map(this.all.map((partition) => [partition.name, partition]))
   }
 
+  /** A partition that `Execution.with` names need not be one of this bulkhead's. */
   get(name: string | undefined): Partition {
-    return this.byName.get(name)!
+    return this.byName.get(name) ?? this.all[0]
   }
 
   /** Under a limit too low for them, reservations shrink in proportion, rounded down. */

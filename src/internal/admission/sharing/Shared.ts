@@ -1,6 +1,5 @@
 import type { Admission } from "../Admission.ts"
 import type { Reason } from "../BulkheadError.ts"
-import { waitsBehind } from "../deadlock.ts"
 import type { Gate } from "../Gate.ts"
 import type { Permit } from "../Permit.ts"
 import { type Key, Keys, type Lane, type PerKey } from "./Keys.ts"
@@ -27,7 +26,7 @@ export class Shared implements Admission {
     this.partitions = new Partitions(options.partitions ?? {})
     this.partitions.fitTo(gate.capacity.limit)
     this.keys = new Keys(options.perKey)
-    this.waiters = new Waiters(gate.queueSize, this.partitions)
+    this.waiters = new Waiters(this.partitions)
     const key = this.keys.get(undefined)
     const partition = this.partitions.get(undefined)
     this.occupy(key, partition, gate.capacity.held)
@@ -55,12 +54,12 @@ export class Shared implements Admission {
     this.waiters.add(permit, key, partition)
     this.advance()
     if (permit.line === undefined) return
-    const overQueue = this.waiters.length > this.gate.queueSize
-    const overOwn = key.queued > key.queueSize || partition.queued > partition.queueSize || permit.isImpatient
-    if (!overQueue && !overOwn) return
-    const loser = overOwn ? permit : this.waiters.newestBelow(permit.claim.rank) ?? permit
+    const overOwn = key.queued > key.queueSize || partition.queued > partition.queueSize || permit.noWait
+    if (!overOwn && permit.takePlace()) return
+    const loser = overOwn ? permit : this.waiters.displacedBy(permit)
     this.leave(loser)
     this.gate.refuse(loser, loser === permit ? this.whyNot(key, partition, weight) : { _tag: "Displaced" })
+    if (loser !== permit) permit.takePlace()
     this.advance()
   }
 
@@ -91,7 +90,7 @@ export class Shared implements Admission {
   }
 
   anyWaiter(): Permit | undefined {
-    return this.waiters.newestBelow(-1)
+    return this.waiters.any()
   }
 
   fitsBeside(permit: Permit, holders: ReadonlyArray<Permit>): boolean {
@@ -111,9 +110,9 @@ export class Shared implements Admission {
 
   /** A call that fits, and that the holders are waiting for. Keeping it behind a heavy waiter would stop all three. */
   private entangled(): Permit | undefined {
-    if (this.waiters.heavy === 0 || this.gate.blocked.size === 0) return undefined
-    return [...waitsBehind(this.gate)].find(({ claim, gate, line }) =>
-      gate === this.gate && this.fits((line as Lane).key, (line as Lane).partition, claim.weight)
+    if (!this.waiters.hasHeavy) return undefined
+    return this.gate.deadlocks.entangled().find(({ claim, line }) =>
+      this.fits((line as Lane).key, (line as Lane).partition, claim.weight)
     )
   }
 
@@ -122,7 +121,10 @@ export class Shared implements Admission {
   }
 
   private grant(permit: Permit, key: Key, partition: Partition): void {
-    this.gate.capacity.take(permit.claim.weight)
+    if (!this.gate.capacity.take(permit.claim.weight)) {
+      this.keys.forgetIfIdle(key)
+      return this.gate.refuse(permit, this.gate.full())
+    }
     this.occupy(key, partition, permit.claim.weight)
     this.gate.grant(permit)
   }
@@ -151,9 +153,9 @@ export class Shared implements Admission {
       limit,
       active: own.active,
       queued: own.queued,
-      queueSize: Math.min(own.queueSize, this.gate.queueSize)
+      queueSize: Math.min(own.queueSize, this.gate.places.size)
     })
-    const waitedInVain = (own: Key | Partition): boolean => this.gate.queueSize > 0 && own.queued >= own.queueSize
+    const waitedInVain = (own: Key | Partition): boolean => this.gate.places.size > 0 && own.queued >= own.queueSize
     if (!key.fits(weight) || waitedInVain(key)) return { _tag: "KeyFull", key: key.id!, ...occupancy(key, key.limit) }
     const hasRoom = weight <= this.gate.capacity.free
     if ((hasRoom && !this.partitions.fits(partition, weight)) || waitedInVain(partition)) {

@@ -1,34 +1,43 @@
-import { List } from "../../collections/List.ts"
+import { PRIORITIES } from "../../kernel/Claim.ts"
 import type { Permit } from "../Permit.ts"
 import { type Key, Lane } from "./Keys.ts"
-import type { Partition, Partitions } from "./Partitions.ts"
+import type { Arrival, Partition, Partitions } from "./Partitions.ts"
+
+const arrivalOf = (permit: Permit): Arrival => permit.note as Arrival
 
 /** The waiters of a shared bulkhead: by priority, then oldest first among partitions, then in turn among keys. */
 export class Waiters {
-  length = 0
-  /** How many ask for more than one permit. */
-  heavy = 0
-  private readonly size: number
+  private total = 0
+  private heavy = 0
   private readonly partitions: Partitions
-  private readonly byRank: ReadonlyArray<List<Permit>> = [new List(), new List(), new List()]
   private arrivals = 0
   private round = 0
 
-  constructor(size: number, partitions: Partitions) {
-    this.size = size
+  constructor(partitions: Partitions) {
     this.partitions = partitions
+  }
+
+  get length(): number {
+    return this.total
+  }
+
+  /** Whether any asks for more than one permit. */
+  get hasHeavy(): boolean {
+    return this.heavy > 0
   }
 
   add(permit: Permit, key: Key, partition: Partition): void {
     const { rank } = permit.claim
     let lane = key.lanes.find((lane) => lane.partition === partition && lane.rank === rank)
     if (lane === undefined) {
-      key.lanes.push(lane = new Lane(this.size, key, partition, rank))
+      key.lanes.push(lane = new Lane(key, partition, rank))
       partition.rings[rank].push(lane)
     }
     lane.push(permit)
-    permit.seat = this.arrivals++
-    this.byRank[rank].push(permit)
+    if (lane.length >= (partition.longest[rank]?.length ?? 0)) partition.longest[rank] = lane
+    partition.arrivals[rank].push(
+      permit.note = { permit, order: this.arrivals++, previous: undefined, next: undefined }
+    )
     this.count(permit, lane, 1)
   }
 
@@ -37,7 +46,7 @@ export class Waiters {
     const lane = permit.line as Lane
     const ring = lane.partition.rings[lane.rank]
     lane.remove(permit)
-    this.byRank[lane.rank].remove(permit)
+    lane.partition.arrivals[lane.rank].remove(arrivalOf(permit))
     this.count(permit, lane, -1)
     if (lane.length === 0 || served) ring.remove(lane)
     if (lane.length === 0) lane.key.lanes.splice(lane.key.lanes.indexOf(lane), 1)
@@ -45,12 +54,32 @@ export class Waiters {
     return lane
   }
 
-  /** The newest waiter of the lowest priority, if that is lower than `rank`. */
-  newestBelow(rank: number): Permit | undefined {
-    for (let lower = this.byRank.length - 1; lower > rank; lower--) {
-      if (this.byRank[lower].last !== undefined) return this.byRank[lower].last
+  /** The waiter that has waited longest, among those of the highest priority in some partition. */
+  any(): Permit | undefined {
+    return this.partitions.all.flatMap(({ arrivals }) => arrivals).find(({ first }) => first)?.first?.permit
+  }
+
+  /**
+   * Who loses its place when `newcomer` has joined a full queue: the newest waiter of a lower priority, or else of a
+   * partition or key that has more waiters than the newcomer's, so that one flood cannot keep the others out.
+   */
+  displacedBy(newcomer: Permit): Permit {
+    const { partition, rank, length } = newcomer.line as Lane
+    const { all } = this.partitions
+    for (let lower = PRIORITIES.length - 1; lower > rank; lower--) {
+      let newest: Arrival | undefined
+      for (const { arrivals } of all) {
+        if ((arrivals[lower].last?.order ?? -1) > (newest?.order ?? -1)) newest = arrivals[lower].last
+      }
+      if (newest !== undefined) return newest.permit
     }
-    return undefined
+    let fullest = partition
+    for (const other of all) {
+      if (other.queued > fullest.queued && other.arrivals[rank].last !== undefined) fullest = other
+    }
+    if (fullest !== partition) return fullest.arrivals[rank].last!.permit
+    const longest = partition.longest[rank]!
+    return longest.length > length ? longest.last! : newcomer
   }
 
   /**
@@ -60,8 +89,7 @@ export class Waiters {
   choose(free: number, isHopeless: (permit: Permit, lane: Lane) => boolean): Permit | undefined {
     const round = ++this.round
     let mayBorrow = true
-    for (let rank = 0; rank < this.byRank.length; rank++) {
-      if (this.byRank[rank].first === undefined) continue
+    for (let rank = 0; rank < PRIORITIES.length; rank++) {
       for (let lane = this.oldest(rank, round); lane !== undefined; lane = this.oldest(rank, round)) {
         const { key, partition } = lane
         const permit = lane.first!
@@ -86,13 +114,13 @@ export class Waiters {
     for (const partition of this.partitions.all) {
       const lane = partition.rings[rank].first
       if (lane === undefined || partition.stalledIn === round) continue
-      if (oldest === undefined || (lane.first!.seat as number) < (oldest.first!.seat as number)) oldest = lane
+      if (oldest === undefined || arrivalOf(lane.first!).order < arrivalOf(oldest.first!).order) oldest = lane
     }
     return oldest
   }
 
   private count(permit: Permit, lane: Lane, change: number): void {
-    this.length += change
+    this.total += change
     lane.key.queued += change
     lane.partition.queued += change
     if (permit.claim.weight > 1) this.heavy += change

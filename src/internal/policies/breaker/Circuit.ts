@@ -1,106 +1,142 @@
-import { type Counts, CountWindow, TimeWindow, type Window } from "./windows.ts"
+import type { BreakerState as State } from "../../compartment/Event.ts"
+import { type CallWindow, type Counts, CountWindow, TimeWindow } from "./windows.ts"
 
-export type State = "Closed" | "Open" | "HalfOpen" | "ForcedOpen"
+export type { State }
 
-export interface CircuitOptions {
-  readonly window?: { readonly calls?: number | undefined; readonly duration?: number | undefined } | undefined
-  readonly minimumCalls?: number | undefined
-  readonly failureRate?: number | undefined
-  readonly slowCall?: { readonly rate: number } | undefined
-  readonly probes?: number | undefined
+/** The thresholds of a circuit. Many circuits share one of these. */
+export interface Rules {
+  /** A number of calls, or milliseconds. */
+  readonly window: { readonly calls: number } | { readonly duration: number }
+  readonly minimumCalls: number
+  readonly failureRate: number
+  readonly slowCallRate: number
+  readonly probes: number
+  readonly openFor: number
+}
+
+export interface Owner {
+  /** Asked when the calls of a closed circuit are bad enough to open it. */
+  mayOpen(): boolean
+  changed(from: State, to: State, manual: boolean): void
 }
 
 /** Proof of admission. It counts only in the period that issued it, and every change of state starts a new period. */
-export interface Ticket {
+export interface Pass {
   readonly period: number
   readonly issuedAt: number
 }
 
-/** The breaker's state machine. It moves only when it is used or read, and is told the time. */
-export class Circuit {
-  state: State = "Closed"
-  /** How long the present or latest opening lasts. The owner may set it anew when the circuit opens. */
-  openFor: number
-  openedAt = 0
-  /** The calls that last opened the circuit. */
-  evidence: Counts = { calls: 0, failures: 0, slowCalls: 0 }
-  readonly probes: number
-  private readonly minimumCalls: number
-  private readonly failureRate: number
-  private readonly slowCallRate: number
-  private readonly window: Window
-  private readonly probeWindow: Window
-  private readonly onChange: (from: State, to: State, manual: boolean) => void
-  /** Probes that hold a slot, oldest first. */
-  private readonly pending = new Set<Ticket>()
-  private ticket: Ticket = { period: 0, issuedAt: 0 }
+const FIRST_PASS: Pass = { period: 0, issuedAt: 0 }
+const NO_CALLS: Counts = { calls: 0, failures: 0, slowCalls: 0 }
 
-  constructor(options: CircuitOptions, openFor: number, onChange: Circuit["onChange"]) {
-    const { calls = 100, duration } = options.window ?? {}
-    this.window = duration === undefined ? new CountWindow(calls) : new TimeWindow(duration)
-    // A count window smaller than the minimum could never open the circuit.
-    this.minimumCalls = Math.min(options.minimumCalls ?? 20, duration === undefined ? calls : Infinity)
-    this.failureRate = options.failureRate ?? 0.5
-    this.slowCallRate = options.slowCall?.rate ?? Infinity
-    this.probes = options.probes ?? 3
-    this.probeWindow = new CountWindow(this.probes)
-    this.openFor = openFor
-    this.onChange = onChange
+/**
+ * The breaker's state machine. It moves only when it is used or read, and is told the time.
+ *
+ *     Closed ── too many bad calls ──▶ Open ── after openFor ──▶ HalfOpen ── good probes ──▶ Closed
+ *                                       ▲───────── bad probes ──────┘          ForcedOpen: only by hand
+ */
+export class Circuit {
+  private current: State = "Closed"
+  private openMillis: number
+  private openedAt = 0
+  private lastEvidence = NO_CALLS
+  private readonly rules: Rules
+  private readonly owner: Owner
+  private readonly window: CallWindow
+  /** While half-open: the probes that have reported, and those that hold a slot, oldest first. */
+  private probing: { readonly reported: CountWindow; readonly pending: Set<Pass> } | undefined = undefined
+  private pass = FIRST_PASS
+
+  constructor(rules: Rules, owner: Owner) {
+    this.rules = rules
+    this.owner = owner
+    this.window = "calls" in rules.window ? new CountWindow(rules.window.calls) : new TimeWindow(rules.window.duration)
+    this.openMillis = rules.openFor
+  }
+
+  get state(): State {
+    return this.current
   }
 
   get counts(): Counts {
-    return this.state === "HalfOpen" ? this.probeWindow : this.window
+    return this.probing?.reported ?? this.window
+  }
+
+  /** The calls that last opened the circuit. */
+  get evidence(): Counts {
+    return this.lastEvidence
+  }
+
+  /** How long the present or latest opening lasts. The owner may set it anew when the circuit opens. */
+  get openFor(): number {
+    return this.openMillis
+  }
+
+  set openFor(millis: number) {
+    this.openMillis = millis
+  }
+
+  get probesAt(): number {
+    return this.openedAt + this.openMillis
+  }
+
+  /** Whether the calls so far would open the circuit, if there were enough of them. */
+  get looksBad(): boolean {
+    const { calls, failures, slowCalls } = this.counts
+    return failures / calls >= this.rules.failureRate || slowCalls / calls >= this.rules.slowCallRate
   }
 
   advance(now: number): void {
-    if (this.state === "Open" && now >= this.openedAt + this.openFor) this.moveTo("HalfOpen")
+    if (this.current === "Open" && now >= this.probesAt) this.moveTo("HalfOpen")
     this.window.advance(now)
   }
 
   /** A closed circuit does not look at `now`. */
-  admit(now: number): Ticket | undefined {
-    if (this.state === "Closed") return this.ticket
+  admit(now: number): Pass | undefined {
+    if (this.current === "Closed") return this.pass
     this.advance(now)
-    if (this.state !== "HalfOpen") return undefined
+    if (this.probing === undefined) return undefined
+    const { pending, reported } = this.probing
     // A probe that stays silent gives up its slot, but not its vote.
-    for (const probe of this.pending) {
-      if (now < probe.issuedAt + this.openFor) break
-      this.pending.delete(probe)
+    for (const probe of pending) {
+      if (now < probe.issuedAt + this.openMillis) break
+      pending.delete(probe)
     }
-    if (this.pending.size + this.probeWindow.calls >= this.probes) return undefined
-    const probe = { period: this.ticket.period, issuedAt: now }
-    this.pending.add(probe)
+    if (pending.size + reported.calls >= this.rules.probes) return undefined
+    const probe = { period: this.pass.period, issuedAt: now }
+    pending.add(probe)
     return probe
   }
 
   /** `now` is asked for only when it matters, which it does not for most calls. */
-  record(ticket: Ticket, failed: boolean, slow: boolean, now: () => number): void {
-    if (ticket.period !== this.ticket.period) return
-    const probing = this.state === "HalfOpen"
-    const window = probing ? this.probeWindow : this.window
-    if (probing) this.pending.delete(ticket)
+  record(pass: Pass, failed: boolean, slow: boolean, now: () => number): void {
+    if (pass.period !== this.pass.period) return
+    const { probing } = this
+    const window = probing?.reported ?? this.window
+    probing?.pending.delete(pass)
     window.record(failed, slow, window instanceof TimeWindow ? now() : 0)
     const { calls, failures, slowCalls } = window
-    if (calls < (probing ? this.probes : this.minimumCalls)) return
-    if (failures / calls >= this.failureRate || slowCalls / calls >= this.slowCallRate) {
-      this.evidence = { calls, failures, slowCalls }
+    if (calls < (probing === undefined ? this.rules.minimumCalls : this.rules.probes)) return
+    if (this.looksBad && (probing !== undefined || this.owner.mayOpen())) {
+      this.lastEvidence = { calls, failures, slowCalls }
       this.openedAt = now()
       this.moveTo("Open")
-    } else if (probing) this.moveTo("Closed")
+    } else if (probing !== undefined) this.moveTo("Closed")
   }
 
   /** The call says nothing about the dependency. */
-  ignore(ticket: Ticket): void {
-    this.pending.delete(ticket)
+  ignore(pass: Pass): void {
+    this.probing?.pending.delete(pass)
   }
 
   moveTo(state: State, manual = false): void {
-    const from = this.state
-    this.state = state
-    this.ticket = { period: this.ticket.period + 1, issuedAt: 0 }
+    const from = this.current
+    this.current = state
+    this.pass = { period: this.pass.period + 1, issuedAt: 0 }
     this.window.clear()
-    this.probeWindow.clear()
-    this.pending.clear()
-    if (from !== state) this.onChange(from, state, manual)
+    this.probing = state === "HalfOpen"
+      ? { reported: new CountWindow(this.rules.probes), pending: new Set() }
+      : undefined
+    if (from !== state) this.owner.changed(from, state, manual)
   }
 }

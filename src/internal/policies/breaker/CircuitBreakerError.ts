@@ -1,28 +1,37 @@
 import * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
-import { toJson, TypeId } from "../../kernel/rejection.ts"
+import { markAsRejection, rejectionFields, tagsOf } from "../../compartment/rejection.ts"
+import type { RejectionType } from "../../kernel/Refusals.ts"
 import { formatMillis } from "../../runtime/clock.ts"
 
-export class CircuitBreakerError extends Schema.TaggedError<CircuitBreakerError>()("CircuitBreakerError", {
-  compartment: Schema.String,
-  reason: Schema.Union([
-    Schema.TaggedStruct("Open", { calls: Schema.Int, failures: Schema.Int, slowCalls: Schema.Int }),
-    Schema.TaggedStruct("HalfOpen", { probes: Schema.Int }),
-    Schema.TaggedStruct("ForcedOpen", {})
-  ]),
-  retryAfter: Schema.optionalKey(Schema.DurationFromMillis)
-}) {
-  get [TypeId](): typeof TypeId {
-    return TypeId
-  }
+/** Present when the circuit is that of one key or partition, and not the whole dependency's. */
+const part = { key: Schema.optionalKey(Schema.String), partition: Schema.optionalKey(Schema.String) }
 
-  override toJSON(): unknown {
-    return toJson(this)
+const Reason = Schema.Union([
+  Schema.TaggedStruct("Open", { calls: Schema.Int, failures: Schema.Int, slowCalls: Schema.Int, ...part }),
+  Schema.TaggedStruct("HalfOpen", { probes: Schema.Int, ...part }),
+  Schema.TaggedStruct("ForcedOpen", {}),
+  Schema.TaggedStruct("Drained", {})
+])
+
+export type Reason = typeof Reason.Type
+
+export const describePart = (
+  part: { readonly _tag?: string; readonly key?: string; readonly partition?: string }
+): string =>
+  (part.key === undefined ? "" : ` for key ${JSON.stringify(part.key)}`) +
+  (part.partition === undefined ? "" : ` in partition ${JSON.stringify(part.partition)}`)
+
+export class CircuitBreakerError
+  extends Schema.TaggedError<CircuitBreakerError>()("CircuitBreakerError", rejectionFields(Reason))
+{
+  static {
+    markAsRejection(this)
   }
 
   override get message(): string {
     const { reason, retryAfter } = this
-    const breaker = `Circuit breaker ${JSON.stringify(this.compartment)}`
+    const breaker = `Circuit breaker ${JSON.stringify(this.compartment)}${describePart(reason)}`
     switch (reason._tag) {
       case "Open":
         return `${breaker} is open: of ${reason.calls} calls, ${reason.failures} failed and ${reason.slowCalls} were slow.` +
@@ -31,6 +40,14 @@ export class CircuitBreakerError extends Schema.TaggedError<CircuitBreakerError>
         return `${breaker} is half-open, and waits for its ${reason.probes} probes to report.`
       case "ForcedOpen":
         return `${breaker} was forced open, and stays so until it is reset.`
+      case "Drained":
+        return `${breaker} starts nothing: its dependency was drained, or its scope has ended.`
     }
   }
+}
+
+export const breakerRejection: RejectionType<Reason> = {
+  class: CircuitBreakerError,
+  reasons: tagsOf(Reason),
+  fields: { _tag: "CircuitBreakerError" }
 }

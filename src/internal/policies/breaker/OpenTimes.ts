@@ -9,20 +9,17 @@ type Step = (now: number, input: unknown) => Pull.Pull<[unknown, Duration.Durati
 
 /** How long each opening in a row lasts. A Schedule that has ended leaves its last delay in force. */
 export class OpenTimes {
-  readonly initial: number
-  private readonly schedule: Schedule.Schedule<unknown> | undefined
+  private readonly schedule: Schedule.Schedule<unknown>
   private readonly context: Context.Context<never>
   private step: Step | undefined = undefined
 
-  constructor(openFor: number | Schedule.Schedule<unknown> | undefined, context: Context.Context<never>) {
-    this.initial = typeof openFor === "number" ? openFor : 30_000
-    this.schedule = typeof openFor === "number" ? undefined : openFor
+  constructor(schedule: Schedule.Schedule<unknown>, context: Context.Context<never>) {
+    this.schedule = schedule
     this.context = context
   }
 
   /** Calls `use` at once, unless the Schedule has to wait for its answer. */
   next(clock: Clock.Clock, use: (millis: number) => void): void {
-    if (this.schedule === undefined) return
     const started = this.step === undefined ? Schedule.toStep(this.schedule) : Effect.succeed(this.step)
     Effect.runForkWith(this.context)(started.pipe(
       Effect.flatMap((step) => (this.step = step)(clock.currentTimeMillisUnsafe(), undefined)),
@@ -30,9 +27,5 @@ export class OpenTimes {
       Effect.map(([, delay]) => use(Math.max(1, Duration.toMillis(delay)))),
       Effect.ignore
     ))
-  }
-
-  reset(): void {
-    this.step = undefined
   }
 }

@@ -7,7 +7,7 @@ export interface Counts {
 }
 
 /** The recent calls that a breaker judges by. */
-export interface Window extends Counts {
+export interface CallWindow extends Counts {
   record(failed: boolean, slow: boolean, now: number): void
   /** Forgets what is too old at `now`. */
   advance(now: number): void
@@ -18,7 +18,7 @@ const FAILED = 1
 const SLOW = 2
 
 /** The last `size` calls. */
-export class CountWindow implements Window {
+export class CountWindow implements CallWindow {
   calls = 0
   failures = 0
   slowCalls = 0
@@ -40,11 +40,8 @@ export class CountWindow implements Window {
   advance(): void {}
 
   clear(): void {
-    this.calls =
-      this.failures =
-      this.slowCalls =
-      this.position =
-        0
+    this.calls = this.failures = 0
+    this.slowCalls = this.position = 0
   }
 
   private count(mark: number, change: number): void {
@@ -54,7 +51,7 @@ export class CountWindow implements Window {
 }
 
 /** The calls of the last `duration` milliseconds. */
-export class TimeWindow implements Window {
+export class TimeWindow implements CallWindow {
   private readonly buckets: Buckets
 
   constructor(duration: number) {

@@ -1,29 +1,36 @@
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
-import type { Kind } from "../../compartment/Registry.ts"
-import type { Reporter } from "../../compartment/Reporter.ts"
-import { counter } from "../../compartment/series.ts"
+import type { Classifier } from "../../compartment/Classifier.ts"
+import { annotate, type Reporter } from "../../compartment/Reporter.ts"
 import { type Budget, budgetFrom } from "../../kernel/Budget.ts"
+import type { Frame } from "../../kernel/Frame.ts"
 import { repeatOf } from "../../kernel/Repeat.ts"
-import type * as Options from "../../options/policies.ts"
-import { Timers } from "../../runtime/Timers.ts"
+import { enter, type Stage } from "../../kernel/Step.ts"
+import type { AnyFiber } from "../../runtime/clock.ts"
+import { type Timer, Timers } from "../../runtime/Timers.ts"
+import type { settings } from "./options.ts"
 import { Percentile } from "./Percentile.ts"
-import { Race } from "./Race.ts"
+import { Race, type Rules } from "./Race.ts"
 
-/** What the races of one `Hedge` share. */
-export class Hedger {
+export interface HedgeStats {
+  readonly calls: number
+  readonly sent: number
+  readonly won: number
+  readonly budgetRefusals: number
+}
+
+/** What the races of one `Hedge` share: the delay, the budget and the counts. */
+export class Hedger implements Rules {
   readonly times: number
-  readonly budget: Budget | undefined
-  readonly countsCalls: boolean
-  readonly latencies: Percentile | undefined
-  readonly reporter: Reporter
-  readonly timers: Timers<{ onDue(): void }> = new Timers((race) => race.onDue())
-  sent = 0
-  won = 0
-  budgetRefusals = 0
+  readonly classifier: Classifier
+  private readonly totals = { calls: 0, sent: 0, won: 0, budgetRefusals: 0 }
+  private readonly budget: Budget | undefined
+  private readonly countsCalls: boolean
+  private readonly latencies: Percentile | undefined
+  private readonly reporter: Reporter
+  private readonly timers = new Timers<Race>((race) => race.onDue())
   private readonly fixedDelay: number
 
-  constructor(options: typeof Options.namedHedge.Type, reporter: Reporter) {
+  constructor(options: typeof settings.Type, reporter: Reporter, classifier: Classifier) {
     this.times = options.times ?? 1
     const { budget, counts } = budgetFrom(options.budget, this.times)
     this.budget = budget
@@ -31,28 +38,50 @@ export class Hedger {
     this.latencies = options.percentile === undefined ? undefined : new Percentile(options.percentile)
     this.fixedDelay = options.delay ?? Infinity
     this.reporter = reporter
+    this.classifier = classifier
   }
 
-  get delay(): number {
-    return this.latencies?.value ?? this.fixedDelay
+  get stats(): HedgeStats {
+    return { ...this.totals }
   }
 
-  run<A, E, R>(work: Effect.Effect<A, E, R>, idempotent: boolean): Effect.Effect<A, E, R> {
-    return Effect.uninterruptibleMask((restore) => {
-      const caller = Fiber.getCurrent()!
-      const repeat = repeatOf(caller)
-      if (repeat === undefined ? !idempotent : repeat !== "concurrently") return restore(work)
-      return new Race(this, caller, work).run(restore)
-    })
+  stage(idempotent: boolean): Stage {
+    return {
+      enter: (work, caller, enclosing) => {
+        const repeat = repeatOf(caller)
+        if (repeat === undefined ? !idempotent : repeat !== "concurrently") return enter(work, caller, enclosing)
+        return Effect.uninterruptibleMask((restore) => new Race(this, caller, enclosing, work).run(restore))
+      }
+    }
   }
-}
 
-export const hedgeKind: Kind<Hedger> = {
-  id: "hedge",
-  series: () => [
-    counter("hedge.attempts", "Hedges that ran", (hedger) => hedger.sent),
-    counter("hedge.wins", "Hedges whose answer was used", (hedger) => hedger.won),
-    counter("hedge.budget.refusals", "Hedges that the budget refused", (hedger) => hedger.budgetRefusals)
-  ],
-  status: ({ sent, won }) => ({ hedge: { sent, won } })
+  countCall(now: number): void {
+    this.totals.calls++
+    if (this.countsCalls) this.budget!.recordCall(now)
+  }
+
+  arm(race: Race, { caller, clock }: Frame, now: number): Timer<Race> | undefined {
+    // Timers are no finer than a millisecond, and a delay of zero would spin while the first attempt waits.
+    return this.timers.set(caller, clock, now + Math.max(1, this.latencies?.value ?? this.fixedDelay), race, now)
+  }
+
+  trySpend(now: number): boolean {
+    if (this.budget?.trySpend(now) !== false) return true
+    this.totals.budgetRefusals++
+    this.reporter.emit({ _tag: "BudgetExhausted", compartment: this.reporter.name })
+    return false
+  }
+
+  recordLatency(millis: number): void {
+    this.latencies?.record(millis)
+  }
+
+  countHedge(caller: AnyFiber, result: "refused" | "lost" | "won"): void {
+    if (result === "refused") return this.budget?.refund()
+    const won = result === "won"
+    this.totals.sent++
+    if (won) this.totals.won++
+    this.reporter.emit({ _tag: "Hedged", compartment: this.reporter.name, won })
+    annotate(caller, won ? "hedge.won" : "hedge.sent", true)
+  }
 }

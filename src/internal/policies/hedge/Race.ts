@@ -1,43 +1,73 @@
-import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { annotate } from "../../compartment/Reporter.ts"
-import { Call, type Restore } from "../../kernel/Call.ts"
-import { frameOf, workTime } from "../../kernel/Frame.ts"
-import { outcomeOf } from "../../kernel/outcome.ts"
+import type { Classifier } from "../../compartment/Classifier.ts"
+import { Attempt } from "../../kernel/Attempt.ts"
+import { Call } from "../../kernel/Call.ts"
+import type { Frame, Overrides } from "../../kernel/Frame.ts"
+import { failureOf, outcomeOf } from "../../kernel/outcome.ts"
 import { repeatOf } from "../../kernel/Repeat.ts"
 import { type AnyFiber, clockOf, nowOn } from "../../runtime/clock.ts"
+import type { AnyEffect, AnyExit, Restore } from "../../runtime/fibers.ts"
 import type { Timer } from "../../runtime/Timers.ts"
-import type { Hedger } from "./Hedger.ts"
+
+/** What a race needs from its policy. */
+export interface Rules {
+  readonly times: number
+  readonly classifier: Classifier
+  countCall(now: number): void
+  /** Sets a timer that runs `race.onDue` when the next hedge is due. */
+  arm(race: Race, first: Frame, now: number): Timer<Race> | undefined
+  trySpend(now: number): boolean
+  recordLatency(millis: number): void
+  countHedge(caller: AnyFiber, result: "refused" | "lost" | "won"): void
+}
+
+/** One attempt of a race. For a Stream, the first element wins. */
+class Racer extends Call {
+  private readonly race: Race
+
+  constructor(race: Race, enclosing: Frame | undefined, caller: AnyFiber, own: Overrides | undefined) {
+    super(enclosing, caller, undefined, undefined, own)
+    this.race = race
+  }
+
+  override onElement(isFirst: boolean): void {
+    super.onElement(isFirst)
+    if (isFirst) this.race.decideFor(this)
+  }
+}
 
 /** The attempts of one hedged call. The first success wins, and the caller goes on once every attempt has ended. */
-export class Race<A, E, R> {
-  private readonly hedger: Hedger
+export class Race {
+  private readonly rules: Rules
   private readonly caller: AnyFiber
-  private readonly clock: Clock.Clock
-  private readonly work: Effect.Effect<A, E, R>
-  private readonly attempts: Array<Call<A, E>> = []
+  private readonly enclosing: Frame | undefined
+  private readonly work: AnyEffect
+  private readonly racers: Array<Racer> = []
   private running = 0
-  private decided = false
-  private answer: Exit.Exit<A, E> | undefined = undefined
-  private timer: Timer<{ onDue(): void }> | undefined = undefined
+  /** No further attempt may start. */
+  private isClosed = false
+  private winner: Racer | undefined = undefined
+  private answer: AnyExit | undefined = undefined
+  private answerRank = -1
+  private timer: Timer<Race> | undefined = undefined
   private due = false
   private resume: ((effect: Effect.Effect<void>) => void) | undefined = undefined
 
-  constructor(hedger: Hedger, caller: AnyFiber, work: Effect.Effect<A, E, R>) {
-    this.hedger = hedger
+  constructor(rules: Rules, caller: AnyFiber, enclosing: Frame | undefined, work: AnyEffect) {
+    this.rules = rules
     this.caller = caller
-    this.clock = clockOf(caller)
+    this.enclosing = enclosing
     this.work = work
   }
 
-  run(restore: Restore): Effect.Effect<A, E> {
-    const now = nowOn(this.clock)
-    if (this.hedger.countsCalls) this.hedger.budget!.recordCall(now)
+  run(restore: Restore): AnyEffect {
+    const now = nowOn(clockOf(this.caller))
+    this.rules.countCall(now)
     this.launch(now)
     return Effect.onExitPrimitive(restore(this.follow()), () => {
       if (this.running === 0) return undefined
-      this.decide()
+      this.decideFor(undefined)
       return Effect.asVoid(Effect.exit(this.follow()))
     })
   }
@@ -48,7 +78,19 @@ export class Race<A, E, R> {
     this.resume?.(Effect.void)
   }
 
-  private follow(): Effect.Effect<A, E> {
+  /** Stops every attempt but the winner. */
+  decideFor(winner: Racer | undefined): void {
+    this.winner ??= winner
+    this.close()
+    for (const racer of this.racers) if (racer !== winner) racer.interrupt()
+  }
+
+  private close(): void {
+    this.isClosed = true
+    this.timer?.cancel()
+  }
+
+  private follow(): AnyEffect {
     const changed = Effect.callback<void>((resume) => {
       if (this.due || this.running === 0) resume(Effect.void)
       else this.resume = resume
@@ -56,69 +98,59 @@ export class Race<A, E, R> {
     return Effect.flatMap(changed, () => {
       if (this.running === 0) return this.answer!
       this.due = false
-      if (!this.decided && (repeatOf(this.caller) ?? "concurrently") === "concurrently") this.hedge()
+      if (!this.isClosed && (repeatOf(this.caller) ?? "concurrently") === "concurrently") this.hedge()
       return this.follow()
     })
   }
 
   private hedge(): void {
-    const { budget, reporter } = this.hedger
-    const now = nowOn(this.clock)
+    const [first] = this.racers
+    const now = nowOn(first.clock)
     // A first attempt that still waits for admission is slow for a reason that a second one would share.
-    if (this.attempts[0].waiting > 0) return this.arm(now)
-    if (budget?.trySpend(now) !== false) return this.launch(now)
-    this.hedger.budgetRefusals++
-    reporter.emit({ _tag: "BudgetExhausted", compartment: reporter.name })
+    if (first.isWaiting) this.timer = this.rules.arm(this, first, now)
+    else if (first.call?.isHalted !== true && this.rules.trySpend(now)) this.launch(now)
   }
 
   private launch(now: number): void {
-    const attempt = new Call<A, E>(this.caller, frameOf(this.caller), this.clock)
-    attempt.impatient ||= this.attempts.length > 0
-    // V8 puts a closure that is assigned straight to a property in the old generation, where it outlives the call.
-    const ended = (exit: Exit.Exit<A, E>) => this.ended(attempt, exit, now)
-    attempt.onExit = ended
-    this.attempts.push(attempt)
+    const { racers, rules } = this
+    const outer = this.enclosing?.attempt
+    const attempt = racers.length === 0
+      ? undefined
+      : new Attempt(rules.classifier, outer?.nextNumber() ?? racers.length, outer, true)
+    const racer = new Racer(this, this.enclosing, this.caller, attempt && { attempt, noWait: true })
+    racer.listen((exit) => {
+      attempt?.end()
+      this.ended(racer, exit, now)
+    })
+    racers.push(racer)
     this.running++
-    attempt.start(this.work, now)
-    if (this.running > 0 && !this.decided && this.attempts.length <= this.hedger.times) this.arm(now)
+    racer.start(this.work, now)
+    if (this.running > 0 && !this.isClosed && racers.length <= rules.times) this.timer = rules.arm(this, racers[0], now)
   }
 
-  private arm(now: number): void {
-    // Timers are no finer than a millisecond, and a delay of zero would spin while the first attempt waits.
-    this.timer = this.hedger.timers.set(this.caller, this.clock, now + Math.max(1, this.hedger.delay), this)
-  }
-
-  private ended(attempt: Call<A, E>, exit: Exit.Exit<A, E>, since: number): void {
-    const outcome = outcomeOf(exit)
-    const decisive = !this.decided && (exit._tag === "Success" || Exit.hasDies(exit))
-    const isFirst = attempt === this.attempts[0]
-    if (!isFirst) this.count(outcome !== "refusedInside", decisive && exit._tag === "Success")
+  private ended(racer: Racer, exit: AnyExit, since: number): void {
+    const isFirst = racer === this.racers[0]
+    const wins = this.winner === undefined ? exit._tag === "Success" || Exit.hasDies(exit) : this.winner === racer
+    const refused = outcomeOf(exit) === "refusedInside"
+    if (!isFirst) this.rules.countHedge(this.caller, refused ? "refused" : wins && !Exit.hasDies(exit) ? "won" : "lost")
     // A first attempt that lost took at least this long, which is all that a percentile below it needs to know.
-    else if (outcome === "succeeded" || this.answer?._tag === "Success") {
-      this.hedger.latencies?.record(workTime(attempt, since, nowOn(this.clock)))
+    else if (exit._tag === "Success" || this.winner !== undefined) {
+      this.rules.recordLatency(racer.workTime(since, nowOn(racer.clock)))
     }
-    // A rejection stands only if nothing ran.
-    const better = this.answer === undefined ||
-      (outcome !== "refusedInside" && (isFirst || outcomeOf(this.answer) === "refusedInside"))
-    if (decisive || (!this.decided && better) || this.answer === undefined) this.answer = exit
-    if (decisive) this.decide()
+    const rank = wins ? Infinity : refused ? 0 : this.rankOf(exit) + (isFirst ? 0.5 : 0)
+    if (rank > this.answerRank) [this.answer, this.answerRank] = [exit, rank]
+    if (wins) this.decideFor(racer)
     if (--this.running > 0) return
     this.timer?.cancel()
     this.resume?.(Effect.void)
   }
 
-  private count(started: boolean, won: boolean): void {
-    const { hedger } = this
-    if (!started) return hedger.budget?.refund()
-    hedger.sent++
-    if (won) hedger.won++
-    hedger.reporter.emit({ _tag: "Hedged", compartment: hedger.reporter.name, won })
-    annotate(this.caller, won ? "hedge.won" : "hedge.sent", true)
-  }
-
-  private decide(): void {
-    this.decided = true
-    this.timer?.cancel()
-    for (const attempt of this.attempts) attempt.interrupt()
+  /** An error that says that nothing happened must not hide an attempt that may have taken effect. */
+  private rankOf(exit: AnyExit): number {
+    const failure = exit._tag === "Failure" ? failureOf(exit.cause) : undefined
+    const verdict = failure === undefined ? "failure" : this.rules.classifier.safeVerdictOn(failure.error)
+    // The dependency has said no, and would say so again.
+    if (verdict === "answer" || verdict === "throttled") this.close()
+    return verdict === "unsent" || verdict === "throttled" ? 1 : 2
   }
 }

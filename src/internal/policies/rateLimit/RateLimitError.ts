@@ -1,23 +1,20 @@
 import * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
-import { toJson, TypeId } from "../../kernel/rejection.ts"
+import { markAsRejection, rejectionFields, tagsOf } from "../../compartment/rejection.ts"
+import type { RejectionType } from "../../kernel/Refusals.ts"
 import { formatMillis } from "../../runtime/clock.ts"
 
-export class RateLimitError extends Schema.TaggedError<RateLimitError>()("RateLimitError", {
-  compartment: Schema.String,
-  reason: Schema.Union([
-    Schema.TaggedStruct("Exceeded", { limit: Schema.Int, windowMillis: Schema.Finite }),
-    Schema.TaggedStruct("StoreDown", { detail: Schema.String }),
-    Schema.TaggedStruct("Closed", {})
-  ]),
-  retryAfter: Schema.optionalKey(Schema.DurationFromMillis)
-}) {
-  get [TypeId](): typeof TypeId {
-    return TypeId
-  }
+const Reason = Schema.Union([
+  Schema.TaggedStruct("Exceeded", { limit: Schema.Int, windowMillis: Schema.Finite }),
+  Schema.TaggedStruct("StoreDown", { detail: Schema.String }),
+  Schema.TaggedStruct("Closed", {})
+])
 
-  override toJSON(): unknown {
-    return toJson(this)
+export type Reason = typeof Reason.Type
+
+export class RateLimitError extends Schema.TaggedError<RateLimitError>()("RateLimitError", rejectionFields(Reason)) {
+  static {
+    markAsRejection(this)
   }
 
   override get message(): string {
@@ -30,7 +27,13 @@ export class RateLimitError extends Schema.TaggedError<RateLimitError>()("RateLi
       case "StoreDown":
         return `${limit} cannot reach its store: ${reason.detail}.`
       case "Closed":
-        return `${limit} is closed: its scope has ended.`
+        return `${limit} is closed: it was drained, or its scope has ended.`
     }
   }
+}
+
+export const rateLimitRejection: RejectionType<Reason> = {
+  class: RateLimitError,
+  reasons: tagsOf(Reason),
+  fields: { _tag: "RateLimitError" }
 }

@@ -1,24 +1,25 @@
 import type * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Pull from "effect/Pull"
 import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
-import { Classifier, thrownBy } from "../../compartment/Classifier.ts"
-import type { Kind } from "../../compartment/Registry.ts"
+import { type Classifier, thrownBy } from "../../compartment/Classifier.ts"
+import { Guessed, retryAfterOf } from "../../compartment/knownErrors.ts"
+import { isRejection } from "../../compartment/rejection.ts"
 import { annotate, type Reporter } from "../../compartment/Reporter.ts"
-import { counter } from "../../compartment/series.ts"
 import { Attempt } from "../../kernel/Attempt.ts"
 import { type Budget, budgetFrom } from "../../kernel/Budget.ts"
-import { asAttempt } from "../../kernel/execution.ts"
-import { frameOf, timeLeft } from "../../kernel/Frame.ts"
-import { retryAfterOf } from "../../kernel/knownErrors.ts"
+import { ownTimeLeft } from "../../kernel/deadline.ts"
+import { AttemptFrame, runInFrame } from "../../kernel/execution.ts"
+import type { Frame } from "../../kernel/Frame.ts"
 import { failureOf, outcomeOf } from "../../kernel/outcome.ts"
-import { isRejection } from "../../kernel/rejection.ts"
 import { repeatOf } from "../../kernel/Repeat.ts"
-import type * as Options from "../../options/policies.ts"
-import { type AnyFiber, clockOf, nowOn } from "../../runtime/clock.ts"
-import { type Stage } from "../../runtime/Staged.ts"
+import type { Stage } from "../../kernel/Step.ts"
+import { type AnyFiber, nowOn } from "../../runtime/clock.ts"
+import type { AnyEffect } from "../../runtime/fibers.ts"
+import type { settings } from "./options.ts"
 
 /** Exponential, with full jitter: each delay is anywhere from zero to its ceiling. */
 const backoff = (base: number, cap: number): Schedule.Schedule<unknown> =>
@@ -31,10 +32,27 @@ const backoff = (base: number, cap: number): Schedule.Schedule<unknown> =>
     )
   )
 
+/** Callers that were given one time to come back must not all come at once. Each adds up to half, as time allows. */
+const spread = (retryAfter: number, timeLeft: number): Effect.Effect<number> =>
+  retryAfter === 0
+    ? Effect.succeed(0)
+    : Effect.map(
+      Random.next,
+      (random) => retryAfter + random * Math.max(0, Math.min(retryAfter, timeLeft - retryAfter)) / 2
+    )
+
+export interface RetryStats {
+  readonly calls: number
+  readonly retries: number
+  readonly recovered: number
+  readonly withheld: number
+  readonly budgetRefusals: number
+}
+
+/** Repeats a call if it is idempotent, or if its attempt had no effect. */
 export class Retrier {
   readonly budget: Budget | undefined
-  retries = 0
-  budgetRefusals = 0
+  private readonly totals = { calls: 0, retries: 0, recovered: 0, withheld: 0, budgetRefusals: 0 }
   private readonly countsCalls: boolean
   private readonly times: number
   private readonly maxDelay: number
@@ -42,8 +60,9 @@ export class Retrier {
   private readonly while: ((error: unknown) => boolean) | undefined
   private readonly reporter: Reporter
   private readonly classifier: Classifier
+  private hasExplained = false
 
-  constructor(options: typeof Options.namedRetry.Type, reporter: Reporter) {
+  constructor(options: typeof settings.Type, reporter: Reporter, classifier: Classifier) {
     const { budget, counts } = budgetFrom(options.budget, options.times ?? 0)
     this.budget = budget
     this.countsCalls = counts
@@ -51,90 +70,122 @@ export class Retrier {
     this.maxDelay = options.maxDelay ?? 10_000
     this.schedule = options.schedule ?? backoff(options.baseDelay ?? 100, this.maxDelay)
     this.while = options.while
-    this.classifier = new Classifier(options)
     this.reporter = reporter
+    this.classifier = classifier
   }
 
-  /** A call that succeeds pays for one count and one handler. The Schedule starts at the first failure. */
+  get stats(): RetryStats {
+    return { ...this.totals }
+  }
+
+  /** The Schedule starts at the first failure, so a call that succeeds does not pay for it. */
   stage(idempotent: boolean): Stage {
     return {
-      enter: (work, fiber) => {
-        if (this.countsCalls) this.budget!.recordCall(nowOn(clockOf(fiber)))
-        const first = new Attempt(this.classifier, 0, frameOf(fiber)?.attempt)
+      enter: (work, fiber, enclosing) => {
+        const first = this.frameFor(0, fiber, enclosing, idempotent)
+        this.totals.calls++
+        if (this.countsCalls) this.budget!.recordCall(nowOn(first.clock))
         return Effect.catchCause(
-          asAttempt(work, first),
-          (cause) => Effect.gen(() => this.again(fiber, work, cause, first, idempotent))
+          runInFrame(work, fiber, first),
+          (cause) =>
+            this.mayRetry(first, cause, 0)
+              ? Effect.gen(() => this.again(work, enclosing, first, cause))
+              : Effect.failCause(cause)
         )
       }
     }
   }
 
-  private mayRepeat(fiber: AnyFiber, attempt: Attempt, error: unknown, idempotent: boolean): boolean {
-    const repeat = repeatOf(fiber) ?? (idempotent ? "sequentially" : "withoutEffect")
-    if (repeat === "never" || isRejection(error) || attempt.verdictOn(error) === "answer") return false
+  private frameFor(number: number, fiber: AnyFiber, enclosing: Frame | undefined, idempotent: boolean): AttemptFrame {
+    return new AttemptFrame(enclosing, fiber, new Attempt(this.classifier, number, enclosing?.attempt, idempotent))
+  }
+
+  private mayRetry(
+    { attempt, caller, hasEmitted }: AttemptFrame,
+    cause: Cause.Cause<unknown>,
+    retries: number
+  ): boolean {
+    const failure = failureOf(cause)
+    if (failure === undefined || isRejection(failure.error) || hasEmitted || retries >= this.times) return false
+    const { error } = failure
+    const repeat = repeatOf(caller)
+    if (repeat === "never" || attempt.verdictOn(error) === "answer") return false
     if (this.while !== undefined && !this.while(thrownBy(error))) return false
-    return repeat !== "withoutEffect" || attempt.hadNoEffect(error)
-  }
-
-  private *again<A, E, R>(
-    fiber: AnyFiber,
-    work: Effect.Effect<A, E, R>,
-    cause: Cause.Cause<E>,
-    attempt: Attempt,
-    idempotent: boolean
-  ): Effect.fn.Return<A, E, R> {
-    const clock = clockOf(fiber)
-    const step = yield* Schedule.toStep(this.schedule)
-    let uncertain: Cause.Cause<E> | undefined
-    while (true) {
-      const failure = failureOf(cause)
-      if (failure === undefined) return yield* Effect.failCause(cause)
-      const { error } = failure
-      const verdict = attempt.verdictOn(error)
-      if (verdict === "failure" || verdict === "answer") uncertain = cause
-      if (attempt.number >= this.times || !this.mayRepeat(fiber, attempt, error, idempotent)) break
-      const next = yield* Pull.catchDone(step(clock.currentTimeMillisUnsafe(), error), () => Effect.undefined)
-      const retryAfter = retryAfterOf(error)
-      if (next === undefined || retryAfter > this.maxDelay) break
-      const left = timeLeft(frameOf(fiber))
-      const spread = retryAfter === 0
-        ? 0
-        : (yield* Random.next) * Math.max(0, Math.min(retryAfter, left - retryAfter)) / 2
-      const delayMillis = Math.max(Duration.toMillis(next[1]), retryAfter + spread)
-      if (delayMillis >= left || !this.spend(fiber)) break
-      attempt = new Attempt(this.classifier, attempt.number + 1, frameOf(fiber)?.attempt)
-      this.retries++
-      this.reporter.emit({
-        _tag: "Retried",
-        compartment: this.reporter.name,
-        attempt: attempt.number,
-        delayMillis,
-        error
-      })
-      annotate(fiber, "retry.count", attempt.number)
-      yield* Effect.sleep(delayMillis)
-      const exit = yield* Effect.exit(asAttempt(work, attempt))
-      if (exit._tag === "Success") return exit.value
-      // A rejection says that the call never started, and an earlier attempt did.
-      if (outcomeOf(exit) === "refusedInside") break
-      cause = exit.cause
+    if ((repeat === undefined ? attempt.isIdempotent : repeat !== "withoutEffect") || attempt.hadNoEffect(error)) {
+      return true
     }
-    return yield* Effect.failCause(uncertain ?? cause)
-  }
-
-  private spend(fiber: AnyFiber): boolean {
-    if (this.budget?.trySpend(nowOn(clockOf(fiber))) !== false) return true
-    this.budgetRefusals++
-    this.reporter.emit({ _tag: "BudgetExhausted", compartment: this.reporter.name })
-    annotate(fiber, "retry.budget_exhausted", true)
+    this.totals.withheld++
+    // An adapter has decided for its call, and the remedy would be one of its own options.
+    if (repeat === undefined) this.explain(attempt.verdictOn(error) === "failure")
     return false
   }
-}
 
-export const retryKind: Kind<Retrier> = {
-  id: "retry",
-  series: () => [
-    counter("retry.attempts", "Retries scheduled", (retrier) => retrier.retries),
-    counter("retry.budget.refusals", "Retries that the budget refused", (retrier) => retrier.budgetRefusals)
-  ]
+  private *again(
+    work: AnyEffect,
+    enclosing: Frame | undefined,
+    frame: AttemptFrame,
+    cause: Cause.Cause<unknown>
+  ): Effect.fn.Return<unknown, unknown, unknown> {
+    const { caller, clock } = frame
+    const step = yield* Schedule.toStep(this.schedule)
+    // An attempt that may have taken effect must not be hidden by a later error that says that nothing happened.
+    let uncertain: Cause.Cause<unknown> | undefined
+    for (let retries = 1;; retries++) {
+      const { error } = failureOf(cause)!
+      if (frame.attempt.verdictOn(error) === "failure") uncertain = cause
+      const next = yield* Pull.catchDone(step(clock.currentTimeMillisUnsafe(), error), () => Effect.undefined)
+      const left = ownTimeLeft(enclosing, caller)
+      const asked = retryAfterOf(error, clock.currentTimeMillisUnsafe())
+      const retryAfter = Predicate.hasProperty(error, Guessed) ? Math.min(asked, this.maxDelay, left / 2) : asked
+      if (next === undefined || retryAfter > this.maxDelay) return yield* Effect.failCause(uncertain ?? cause)
+      const delayMillis = Math.max(Duration.toMillis(next[1]), yield* spread(retryAfter, left))
+      if (delayMillis >= left || !this.spend(frame)) return yield* Effect.failCause(uncertain ?? cause)
+      this.totals.retries++
+      this.reporter.emit({ _tag: "Retried", compartment: this.reporter.name, attempt: retries, delayMillis, error })
+      annotate(caller, "retry.count", retries)
+      yield* Effect.sleep(delayMillis)
+      if (frame.call?.isHalted === true) return yield* Effect.failCause(uncertain ?? cause)
+
+      frame = this.frameFor(frame.attempt.nextNumber(), caller, enclosing, frame.attempt.isIdempotent)
+      const exit = yield* Effect.exit(runInFrame(work, caller, frame))
+      if (exit._tag === "Success") return this.recovered(exit.value)
+      // A rejection says that the call never started, and an earlier attempt did.
+      if (outcomeOf(exit) === "refusedInside" && !frame.hasEmitted) return yield* Effect.failCause(uncertain ?? cause)
+      cause = exit.cause
+      if (this.mayRetry(frame, cause, retries)) continue
+      const last = failureOf(cause)
+      const didNothing = last !== undefined && !frame.hasEmitted &&
+        /unsent|throttled/.test(frame.attempt.verdictOn(last.error))
+      return yield* Effect.failCause(didNothing ? uncertain ?? cause : cause)
+    }
+  }
+
+  private recovered(value: unknown): unknown {
+    this.totals.recovered++
+    return value
+  }
+
+  private spend({ caller, clock }: Frame): boolean {
+    if (this.budget?.trySpend(nowOn(clock)) !== false) return true
+    this.totals.budgetRefusals++
+    this.reporter.emit({ _tag: "BudgetExhausted", compartment: this.reporter.name })
+    annotate(caller, "retry.budget_exhausted", true)
+    return false
+  }
+
+  private explain(byItsError: boolean): void {
+    if (this.hasExplained) return
+    this.hasExplained = true
+    const subject = this.reporter.isNamed ? `A call to ${JSON.stringify(this.reporter.name)}` : "A call"
+    const [why, remedy] = byItsError
+      ? [
+        "its error does not show that it had no effect",
+        `have \`classify\` return "unsent" or "throttled" for errors that do`
+      ]
+      : ["an earlier step of it had succeeded", "protect each step by itself"]
+    this.reporter.log(Effect.logWarning(
+      `${subject} was not retried, because ${why}. If it is safe to repeat, set \`idempotent: true\`. ` +
+        `Otherwise ${remedy}. This is logged once.`
+    ))
+  }
 }

@@ -1,4 +1,5 @@
 import { duplicateWarning, type Group, type Registry } from "../../../internal/compartment/Registry.ts"
+import type { Compartment } from "../../../Status.ts"
 import type { CompartmentStats, GaugeStats, Period } from "../../Measurements.ts"
 import { SimulationError } from "../SimulationError.ts"
 import { Counts } from "./Counts.ts"
@@ -108,7 +109,7 @@ export class Recording {
   readPolicy(index: number, group: Group<unknown>, source: unknown): void {
     const { kind, name, sources } = group
     if (kind.status === undefined) return
-    const { breaker, bulkhead, rateLimit, scope } = kind.status(source)
+    const { breaker, bulkhead, guards = {}, rateLimit, scope } = kind.status(source) as Partial<Compartment>
     const slice = this.compartments.of(scope === "fleet" ? `${name} (fleet)` : name)[index]
     const totals = this.totals.get(source as object) ?? new Map<string, number>()
     this.totals.set(source as object, totals)
@@ -118,7 +119,12 @@ export class Recording {
       return total - before
     }
     slice.admitted += growth("admitted", bulkhead?.admitted)
-    const rejections = { ...bulkhead?.rejections, Breaker: breaker?.rejected, RateLimit: rateLimit?.rejected }
+    const rejections = {
+      ...bulkhead?.rejections,
+      Breaker: breaker?.rejected,
+      RateLimit: rateLimit?.rejected,
+      ...Object.fromEntries(Object.entries(guards).map(([kind, { rejected }]) => [kind, rejected]))
+    }
     for (const [reason, total] of Object.entries(rejections)) slice.rejections.count(reason, growth(reason, total))
     if (kind.unique === true && sources.length > (this.duplicates.get(name)?.count ?? 1)) {
       this.duplicates.set(name, { count: sources.length, warning: duplicateWarning(group) })

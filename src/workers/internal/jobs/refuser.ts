@@ -11,7 +11,10 @@ export interface Refuser {
 
 export const refuserOf = (error: unknown): Refuser | undefined =>
   isRejection(error)
-    ? { name: error.compartment, queueSize: error.reason._tag === "Full" ? error.reason.queueSize : undefined }
+    ? {
+      name: error.compartment,
+      queueSize: error._tag === "BulkheadError" && error.reason._tag === "Full" ? error.reason.queueSize : undefined
+    }
     : undefined
 
 /**

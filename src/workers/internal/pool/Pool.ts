@@ -142,8 +142,7 @@ export class Pool {
       return worker.kill()
     }
     return Effect.withFiber((fiber) => {
-      const hold = new Hold(frameOf(fiber))
-      hold.orphan()
+      const hold = Hold.forAbandoned(frameOf(fiber))
       Effect.runForkWith(fiber.context)(
         worker.interrupt().pipe(
           Effect.timeoutOrElse({ duration: killAfter, orElse: kill }),

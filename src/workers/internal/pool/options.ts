@@ -2,8 +2,8 @@ import * as Schema from "effect/Schema"
 import { existsSync } from "node:fs"
 import { isAbsolute } from "node:path"
 import { pathToFileURL } from "node:url"
+import { gateFields, sharingFields } from "../../../internal/admission/options.ts"
 import * as F from "../../../internal/options/fields.ts"
-import { namedBulkhead } from "../../../internal/options/policies.ts"
 
 const { optional, Struct } = Schema
 
@@ -15,10 +15,11 @@ const toFile = (input: unknown): URL | undefined => {
   return url instanceof URL && existsSync(url) ? url : undefined
 }
 
-const { limit: _, ...admission } = namedBulkhead.fields
-
 export const poolOptions = Struct({
-  ...admission,
+  name: F.name,
+  description: optional(F.text),
+  ...gateFields,
+  ...sharingFields,
   entry: F.field("the file URL or absolute path of a file that exists", toFile),
   size: Schema.Union([
     F.whole(1, MAX_WORKERS),

@@ -7,22 +7,22 @@ import * as RpcGroup from "effect/rpc/RpcGroup"
 import * as RpcServer from "effect/rpc/RpcServer"
 import * as Schema from "effect/Schema"
 import { isMainThread } from "node:worker_threads"
-import { Current, Frame } from "../../../internal/kernel/Frame.ts"
-import { clockOf } from "../../../internal/runtime/clock.ts"
+import { trackFiber } from "../../../internal/kernel/execution.ts"
 import { makeMemoryMonitor, type MemoryMessage } from "./memory.ts"
 import { PendingPromises, trackPromises } from "./PendingPromises.ts"
 
 /** The reply frees the parent's permit, so it is sent only when the last hold on the task is released. */
-class TaskFrame extends Frame {
+class Task {
   readonly promises = new PendingPromises()
   /** The parent has interrupted it, and so kills this worker if the reply takes longer than `killAfter`. */
   interrupted = false
   reply: Effect.Effect<void> | undefined = undefined
+  isHeld = true
 
-  override drop(now?: number): void {
-    super.drop(now)
+  release(): void {
     const { reply } = this
-    if (this.holds > 0 || reply === undefined) return
+    this.isHeld = false
+    if (reply === undefined) return
     // The result must not count as memory that the worker keeps.
     this.reply = undefined
     Effect.runFork(reply)
@@ -46,7 +46,7 @@ const withStacks = <Tasks extends Rpc.Any>(tasks: RpcGroup.RpcGroup<Tasks>): Rpc
 const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGroup.RpcGroup<Tasks>) {
   const protocol = yield* RpcServer.makeProtocolWorkerRunner
   const memory = makeMemoryMonitor()
-  let current: TaskFrame | undefined
+  let current: Task | undefined
   yield* trackPromises
 
   /** The parent hears of a memory check before the reply, or it would hand this worker its next task at once. */
@@ -65,10 +65,8 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
     disableFatalDefects: true,
     onRequest: (task) =>
       Effect.withFiber((fiber) => {
-        const frame = current = new TaskFrame(undefined, clockOf(fiber))
-        // An observer, not a finalizer: finalizers run before the fiber's children have ended.
-        fiber.addObserver(() => frame.end())
-        return frame.promises.track(Effect.provideService(task, Current, frame))
+        trackFiber(fiber, current = new Task())
+        return current.promises.track(task)
       })
   }).pipe(Effect.provideService(RpcServer.Protocol, {
     ...protocol,
@@ -83,7 +81,7 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
       Effect.suspend(() => {
         const send = protocol.send(client, message, transfers)
         const task = current
-        if (task === undefined || task.holds === 0) return withMemoryCheck(client, send)
+        if (task === undefined || !task.isHeld) return withMemoryCheck(client, send)
         // A reply that cannot be sent would leave the caller waiting for ever.
         const reply = Effect.catchCause(
           send,

@@ -1,0 +1,141 @@
+import * as Effect from "effect/Effect"
+import type { Classifier } from "../compartment/Classifier.ts"
+import type { Reporter } from "../compartment/Reporter.ts"
+import { Attempt } from "../kernel/Attempt.ts"
+import { type Claim, overlay, PLAIN } from "../kernel/Claim.ts"
+import { isOverdue } from "../kernel/deadline.ts"
+import { detached } from "../kernel/execution.ts"
+import { type CallInfo, firstLive, Frame, type Resource } from "../kernel/Frame.ts"
+import type { Leftovers } from "../kernel/Leftovers.ts"
+import type { Wrap } from "../kernel/policy.ts"
+import { enter, type Stage, Step } from "../kernel/Step.ts"
+import type { AnyFiber } from "../runtime/clock.ts"
+import { type AnyEffect, type AnyExit, startFiber } from "../runtime/fibers.ts"
+import type { CheckedCall } from "./callOptions.ts"
+import type { Calls } from "./Calls.ts"
+
+/** A dependency's policies for one choice of call options. */
+export class Pipeline implements Stage {
+  readonly calls: Calls
+  readonly options: CheckedCall
+  /** Innermost first. */
+  private readonly policies: ReadonlyArray<Wrap>
+  readonly ifClosed: (caller: AnyFiber) => AnyEffect
+  /** For a call whose deadline has passed. Undefined where a bulkhead refuses it, so that the breaker is never blamed. */
+  readonly ifOverdue: ((enclosing: Frame | undefined) => AnyEffect) | undefined
+
+  constructor(
+    calls: Calls,
+    options: CheckedCall,
+    policies: ReadonlyArray<Wrap>,
+    ifClosed: Pipeline["ifClosed"],
+    ifOverdue: Pipeline["ifOverdue"]
+  ) {
+    this.calls = calls
+    this.options = options
+    this.policies = policies
+    this.ifClosed = ifClosed
+    this.ifOverdue = ifOverdue
+  }
+
+  enter(work: AnyEffect, fiber: AnyFiber, enclosing: Frame | undefined): AnyEffect {
+    for (const policy of this.policies) work = policy(work)
+    const call = new DependencyCall(this, work, fiber, enclosing)
+    return Effect.onExitPrimitive(new Start(call).effect, (exit) => call.finish(exit))
+  }
+}
+
+/** Starts a call only once the handler that ends it is in place. */
+class Start extends Step {
+  private readonly call: DependencyCall
+
+  constructor(call: DependencyCall) {
+    super()
+    this.call = call
+  }
+
+  run(): AnyEffect {
+    return this.call.start()
+  }
+}
+
+let ids = 0
+
+/** One call to a dependency, from its first wait to the end of its last abandoned attempt. No hold passes it. */
+class DependencyCall implements CallInfo, Resource {
+  readonly id: number = ++ids
+  readonly outerClaim: Claim
+  readonly claim: Claim
+  readonly attempt: Attempt
+  private readonly pipeline: Pipeline
+  private readonly work: AnyEffect
+  private readonly caller: AnyFiber
+  private readonly enclosing: Frame | undefined
+  private readonly context: AnyFiber["context"]
+  private frame: Frame | undefined = undefined
+
+  constructor(pipeline: Pipeline, work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined) {
+    const { calls, options } = pipeline
+    this.pipeline = pipeline
+    this.work = work
+    this.caller = caller
+    this.context = caller.context
+    this.enclosing = enclosing
+    this.outerClaim = enclosing?.claim ?? PLAIN
+    this.claim = overlay(this.outerClaim, options.claim)
+    this.attempt = new Attempt(calls.classifier, 0, firstLive(enclosing)?.attempt, options.idempotent)
+  }
+
+  get reporter(): Reporter {
+    return this.pipeline.calls.reporter
+  }
+
+  get classifier(): Classifier {
+    return this.pipeline.calls.classifier
+  }
+
+  get leftovers(): Leftovers | undefined {
+    return this.pipeline.calls.leftovers
+  }
+
+  get isHalted(): boolean {
+    return this.pipeline.calls.isHalted
+  }
+
+  start(): AnyEffect {
+    const { attempt, caller, enclosing, pipeline } = this
+    if (!pipeline.calls.accepts(enclosing)) return pipeline.ifClosed(caller)
+    if (pipeline.ifOverdue !== undefined && isOverdue(enclosing, caller)) return pipeline.ifOverdue(enclosing)
+    pipeline.calls.add()
+    enclosing?.attempt?.stepStarted(false)
+    this.frame = new Frame(enclosing, caller, this, { attempt, call: this, noWait: false })
+    return enter(this.work, caller, this.frame)
+  }
+
+  finish(exit: AnyExit): undefined {
+    if (this.frame === undefined) return
+    this.enclosing?.attempt?.stepEnded(false, exit, this.classifier)
+    this.attempt.end()
+    this.frame.end()
+  }
+
+  release(): void {
+    this.pipeline.calls.remove()
+  }
+
+  /** The handler counts as a call, so that a drain waits for it. */
+  onLate(exit: AnyExit): void {
+    const { calls, options: { onLate } } = this.pipeline
+    if (onLate === undefined) return
+    const handled = Effect.suspend(() => {
+      const result = onLate(exit)
+      return Effect.isEffect(result) ? result : Effect.void
+    })
+    const logged = Effect.catchCause(
+      handled,
+      (cause) => Effect.logError(`The onLate of a call to ${JSON.stringify(this.reporter.name)} failed`, cause)
+    )
+    calls.add()
+    startFiber(this.context, detached(logged)).addObserver(() => calls.remove())
+  }
+}

@@ -1,0 +1,34 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { asPolicy, type Wrap, wrapWith } from "../kernel/policy.ts"
+import { type AnyStream, streamUnder } from "../kernel/Relay.ts"
+import { enter } from "../kernel/Step.ts"
+import { assemble, type Service } from "./assemble.ts"
+import type { CallInput } from "./callOptions.ts"
+import { declare, fromCode, fromConfig, type Plan, withOverrides } from "./options.ts"
+import { protectAll } from "./protectAll.ts"
+
+/** The class of a dependency: the key of its service, with its layers and with policies that look that service up. */
+export const makeService = (name: string, options: unknown): object => {
+  const key = Context.Service<unknown, Service>()(`effect-bulkhead/Dependency/${name}`)
+  const declared = declare(name, options)
+  const layerOf = (plan: Effect.Effect<Plan, unknown>) => Layer.effect(key, Effect.flatMap(plan, assemble))
+  const through = (pick: (service: Service) => Wrap): Wrap =>
+    asPolicy(wrapWith({
+      enter: (work, fiber, enclosing) => enter(pick(Context.getUnsafe(fiber.context, key))(work), fiber, enclosing)
+    }))
+  const protect = through((service) => service.protect)
+  return Object.assign(key, {
+    compartment: name,
+    options,
+    protect,
+    stream: (stream: AnyStream) => streamUnder(protect, stream),
+    with: (call: CallInput) => through((service) => service.with(call)),
+    protectAll: (service: object) => key.useSync(({ protect }) => protectAll(service, protect)),
+    drain: key.use((service) => service.drain),
+    layer: layerOf(fromCode(declared)),
+    layerWith: (overrides: object) => layerOf(withOverrides(declared, overrides)),
+    layerConfig: layerOf(Effect.map(fromConfig([declared]), ([plan]) => plan))
+  })
+}

@@ -1,0 +1,91 @@
+import * as Cause from "effect/Cause"
+import * as Channel from "effect/Channel"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Predicate from "effect/Predicate"
+import * as Pull from "effect/Pull"
+import * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import type { AnyFiber } from "../runtime/clock.ts"
+import type { AnyEffect, AnyExit } from "../runtime/fibers.ts"
+import { type Frame, frameOf } from "./Frame.ts"
+import { PendingPromise, PromiseWork } from "./PromiseWork.ts"
+import type { AnyStream } from "./Relay.ts"
+
+export type Source<A> = AsyncIterable<A> | ((signal: AbortSignal) => AsyncIterable<A> | PromiseLike<AsyncIterable<A>>)
+
+/** One reading of an async iterable. Each `next()` and the `return()` are promises that hold the permits around them. */
+class AsyncIteration {
+  private readonly source: Source<unknown>
+  private readonly toError: (thrown: unknown) => unknown
+  private readonly controller = new AbortController()
+  private iterator: AsyncIterator<unknown> | undefined = undefined
+  /** The latest `next()`, or the opening, while it has not settled. */
+  private pending: Promise<unknown> | undefined = undefined
+  /** It has ended or thrown, and so has cleaned up by itself. */
+  private isDone = false
+
+  constructor(source: Source<unknown>, toError: (thrown: unknown) => unknown) {
+    this.source = source
+    this.toError = toError
+  }
+
+  /** Opening counts as part of the first step, so that a first element that is refused leaves the call repeatable. */
+  readonly pull: AnyEffect = Effect.suspend(() =>
+    Effect.flatMap(
+      new PromiseWork(() => this.pending ??= this.next(), this.toError).effect as Effect.Effect<
+        IteratorResult<unknown>
+      >,
+      (result) => {
+        this.pending = undefined
+        return result.done === true ? Cause.done() : Effect.succeed([result.value])
+      }
+    )
+  )
+
+  /** A reader that has had enough waits for the clean-up. One that was interrupted leaves it to hold the permits. */
+  close(exit: AnyExit, fiber: AnyFiber, frame: Frame | undefined): Effect.Effect<unknown> {
+    if (this.isDone || (this.iterator === undefined && this.pending === undefined)) return Effect.void
+    const cleanUp = new PromiseWork(() => this.stop(), () => undefined, true)
+    const hadEnough = Exit.isSuccess(exit) || Pull.isDoneCause(exit.cause)
+    if (hadEnough && this.pending === undefined) return Effect.ignore(cleanUp.effect) as Effect.Effect<void>
+    new PendingPromise(cleanUp, fiber, frame, { finish: () => {} }).abandon()
+    return Effect.void
+  }
+
+  private async next(): Promise<IteratorResult<unknown>> {
+    try {
+      if (this.iterator === undefined) {
+        const { source } = this
+        const iterable = Predicate.isFunction(source) ? await source(this.controller.signal) : source
+        this.iterator = (iterable as AsyncIterable<unknown>)[Symbol.asyncIterator]()
+        if (this.controller.signal.aborted) return { done: true, value: undefined }
+      }
+      const result = await this.iterator.next()
+      this.isDone = result.done === true
+      return result
+    } catch (thrown) {
+      this.isDone = true
+      throw thrown
+    }
+  }
+
+  private async stop(): Promise<void> {
+    this.controller.abort()
+    // An iterable that is still being opened has to be closed once it is there.
+    if (this.iterator === undefined) await this.pending!.catch(() => {})
+    await this.iterator?.return?.()
+  }
+}
+
+export const fromAsyncIterable = (source: Source<unknown>, toError: (thrown: unknown) => unknown): AnyStream =>
+  Stream.fromChannel(Channel.fromTransform((_, scope) =>
+    Effect.withFiber((fiber) => {
+      const iteration = new AsyncIteration(source, toError)
+      const frame = frameOf(fiber)
+      return Effect.as(
+        Scope.addFinalizerExit(scope, (exit) => iteration.close(exit, fiber, frame)),
+        iteration.pull as Effect.Effect<readonly [unknown]>
+      )
+    })
+  ))

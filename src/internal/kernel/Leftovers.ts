@@ -1,0 +1,83 @@
+import * as Effect from "effect/Effect"
+import type { Reporter } from "../compartment/Reporter.ts"
+import { formatMillis, nowOn } from "../runtime/clock.ts"
+import { type Timer, Timers } from "../runtime/Timers.ts"
+import type { Frame } from "./Frame.ts"
+
+interface Entry {
+  readonly weight: number
+  state: "background" | "abandoned" | "stuck"
+  timer: Timer<Entry> | undefined
+}
+
+/**
+ * Counts the work that has outlived its caller. What it holds is never taken back, as the work still uses it.
+ *
+ *     background ──▶ abandoned ──▶ stuck      Either of the first two is stuck after `stuckAfter`.
+ */
+export class Leftovers {
+  private abandonedWeight = 0
+  private stuckWeight = 0
+  private stopped = false
+  private readonly entries = new Map<Frame, Entry>()
+  private readonly timers = new Timers<Entry>((entry) => this.markStuck(entry))
+  private readonly noun: string
+  private readonly stuckAfter: number
+  private readonly reporter: Reporter
+
+  constructor(noun: "Bulkhead" | "Dependency", stuckAfter: number, reporter: Reporter) {
+    this.noun = noun
+    this.stuckAfter = stuckAfter
+    this.reporter = reporter
+  }
+
+  /** Work that was interrupted and has not ended, and stuck work. */
+  get abandoned(): number {
+    return this.abandonedWeight
+  }
+
+  get stuck(): number {
+    return this.stuckWeight
+  }
+
+  update(frame: Frame, state: "abandoned" | "background" | undefined): void {
+    let entry = this.entries.get(frame)
+    if (state === undefined) return entry && this.remove(frame, entry)
+    if (entry === undefined) {
+      this.entries.set(frame, entry = { weight: frame.resource!.weight ?? 1, state: "background", timer: undefined })
+      const at = this.stopped ? Infinity : nowOn(frame.clock) + this.stuckAfter
+      entry.timer = this.timers.set(frame.caller, frame.clock, at, entry)
+    }
+    if (state !== "abandoned" || entry.state !== "background") return
+    entry.state = "abandoned"
+    this.abandonedWeight += entry.weight
+    this.reporter.emit({ _tag: "Abandoned", compartment: this.reporter.name })
+  }
+
+  /** The timers that would report work as stuck must not keep a closing process alive. */
+  stop(): void {
+    this.stopped = true
+    for (const { timer } of this.entries.values()) timer?.cancel()
+  }
+
+  private remove(frame: Frame, { state, timer, weight }: Entry): void {
+    this.entries.delete(frame)
+    timer?.cancel()
+    if (state !== "background") this.abandonedWeight -= weight
+    if (state === "stuck") this.stuckWeight -= weight
+  }
+
+  private markStuck(entry: Entry): void {
+    const ago = formatMillis(this.stuckAfter)
+    const why = entry.state === "abandoned"
+      ? `it was interrupted ${ago} ago and has not ended. Look for a promise that ignores its signal.`
+      : `its caller left ${ago} ago, and a Work.hold has not been released.`
+    if (entry.state === "background") this.abandonedWeight += entry.weight
+    entry.state = "stuck"
+    this.stuckWeight += entry.weight
+    this.reporter.emit({ _tag: "Stuck", compartment: this.reporter.name })
+    this.reporter.log(Effect.logWarning(`${this.noun} ${JSON.stringify(this.reporter.name)} has stuck work: ${why}`))
+  }
+}
+
+export const DEFAULT_STUCK_AFTER = 60_000

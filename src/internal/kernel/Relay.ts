@@ -1,0 +1,157 @@
+import * as Cause from "effect/Cause"
+import * as Channel from "effect/Channel"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Pull from "effect/Pull"
+import * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import { type AnyFiber, nowOn } from "../runtime/clock.ts"
+import { type AnyEffect, type AnyExit, currentFiber, isolated } from "../runtime/fibers.ts"
+import { Call } from "./Call.ts"
+import { type Frame, frameOf } from "./Frame.ts"
+import { type OpenStream, Reading } from "./readers.ts"
+
+export type AnyStream = Stream.Stream<unknown, unknown, unknown>
+
+/** What the source succeeds with. Any other success is a fallback's answer. */
+const END = Symbol("end of the Stream")
+
+/** One run of the source. Retries and hedges make several, and the first to give an element is the only one read. */
+interface Run {
+  /** The frames of the policies around it, innermost first. */
+  readonly frames: Array<Frame>
+  exit: AnyExit | undefined
+}
+
+/**
+ * Gives a policy for Effects its form for Streams. The whole source is read as one Effect under the policy, in a fiber
+ * of its own, which hands each chunk to the reader and stands still until the reader asks for more.
+ */
+class Relay implements OpenStream {
+  private idleFrom = Infinity
+  private readonly work: AnyEffect
+  private call: Call | undefined = undefined
+  private chosen: Run | undefined = undefined
+  /** A chunk that came while no pull was waiting, as after one was interrupted. */
+  private chunk: AnyEffect | undefined = undefined
+  /** What every pull gets once the source has ended. */
+  private last: AnyEffect | undefined = undefined
+  private reader: ((result: AnyEffect) => void) | undefined = undefined
+  private source: ((goOn: Effect.Effect<boolean>) => void) | undefined = undefined
+  private among: Set<OpenStream> | undefined = undefined
+
+  constructor(policy: (work: AnyEffect) => AnyEffect, stream: AnyStream) {
+    this.work = policy(Effect.withFiber((fiber) => this.read(stream, fiber)))
+  }
+
+  get frames(): ReadonlyArray<Frame> {
+    return this.chosen?.frames ?? []
+  }
+
+  get idleSince(): number {
+    return this.idleFrom
+  }
+
+  readonly pull: AnyEffect = Effect.callback<unknown, unknown, unknown>((resume) => {
+    const ready = this.chunk ?? this.last
+    this.chunk = undefined
+    if (ready !== undefined) return resume(ready)
+    const fiber = currentFiber()
+    const streams = Reading.by(fiber)
+    if (streams !== this.among) {
+      this.among?.delete(this)
+      this.among = streams.add(this)
+    }
+    this.reader = resume
+    if (this.call === undefined) this.start(fiber)
+    else this.wakeSource(true)
+    return this.cancelPull
+  })
+
+  private readonly cancelPull: Effect.Effect<void> = Effect.sync(() => this.reader = undefined)
+
+  /** A reader that has had enough lets the source end as a success. One that failed or left interrupts it. */
+  close(exit: AnyExit): Effect.Effect<unknown> {
+    const { call } = this
+    if (call === undefined || this.last !== undefined) return Effect.void
+    if (this.source !== undefined && (Exit.isSuccess(exit) || Pull.isDoneCause(exit.cause))) this.wakeSource(false)
+    else call.interrupt()
+    this.among?.delete(this)
+    // Nobody else would see the defect of a finalizer in the source.
+    return Effect.catchCause(
+      call.result() as Effect.Effect<unknown>,
+      (cause) =>
+        Cause.hasDies(cause)
+          ? Effect.failCause(Cause.fromReasons(cause.reasons.filter(Cause.isDieReason)))
+          : Effect.void
+    )
+  }
+
+  private start(fiber: AnyFiber): void {
+    const call = this.call = new Call(frameOf(fiber), fiber)
+    call.listen((exit) => this.ended(exit))
+    call.start(this.work, 0)
+  }
+
+  private read(stream: AnyStream, fiber: AnyFiber): AnyEffect {
+    // Only a user's own retry gets here. To read the source again would give its elements twice.
+    if (this.chosen !== undefined) return this.chosen.exit ?? Effect.interrupt
+    const run: Run = { frames: [], exit: undefined }
+    for (let frame = frameOf(fiber); frame !== undefined && frame !== this.call; frame = frame.parent) {
+      run.frames.push(frame)
+    }
+    const all = Channel.runForEachWhile(stream.channel, (chunk) => this.emit(run, chunk))
+    return Effect.onExitPrimitive(Effect.as(all, END), (exit) => void (run.exit = exit))
+  }
+
+  private emit(run: Run, chunk: unknown): Effect.Effect<boolean> {
+    return Effect.callback<boolean>((resume) => {
+      const isFirst = this.chosen === undefined
+      if ((this.chosen ??= run) !== run) return resume(Effect.interrupt)
+      this.idleFrom = nowOn(this.call!.clock)
+      this.source = resume
+      for (const frame of run.frames) frame.onElement(isFirst)
+      this.deliver(Effect.succeed(chunk))
+    })
+  }
+
+  private wakeSource(goOn: boolean): void {
+    const { source } = this
+    if (source === undefined) return
+    this.source = undefined
+    this.idleFrom = Infinity
+    for (const frame of this.chosen!.frames) frame.onDemand()
+    source(Effect.succeed(goOn))
+  }
+
+  private deliver(chunk: AnyEffect): void {
+    const { reader } = this
+    this.reader = undefined
+    if (reader === undefined) this.chunk = chunk
+    else isolated(reader, chunk)
+  }
+
+  private ended(exit: AnyExit): void {
+    this.among?.delete(this)
+    this.last = Exit.isSuccess(exit) ? Cause.done() : exit
+    if (Exit.isSuccess(exit) && exit.value !== END) this.answer(exit.value)
+    else if (this.reader !== undefined) this.deliver(this.last)
+  }
+
+  /** A fallback's answer is the last element, after any chunk that has yet to be read. */
+  private answer(value: unknown): void {
+    const unread = this.chunk ?? Effect.succeed([])
+    this.deliver(Effect.map(unread, (chunk) => [...chunk as Array<unknown>, value]))
+  }
+}
+
+export const streamUnder = (policy: (work: AnyEffect) => AnyEffect, stream: AnyStream): AnyStream =>
+  Stream.fromChannel(Channel.fromTransform((_, scope) =>
+    Effect.suspend(() => {
+      const relay = new Relay(policy, stream)
+      return Effect.as(
+        Scope.addFinalizerExit(scope, (exit) => relay.close(exit)),
+        relay.pull as Effect.Effect<readonly [unknown]>
+      )
+    })
+  ))

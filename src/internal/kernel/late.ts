@@ -1,0 +1,43 @@
+import * as Cause from "effect/Cause"
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type { CallId } from "../compartment/Event.ts"
+import type { Reporter } from "../compartment/Reporter.ts"
+import { type AnyExit, startFiber } from "../runtime/fibers.ts"
+import type { Frame } from "./Frame.ts"
+
+/** Says which call a frame belongs to, in the same words for its timeout and for its late result. */
+export const identify = (frame: Frame): CallId => {
+  const { key, partition } = frame.call?.claim ?? frame.claim
+  return {
+    id: frame.call?.id ?? frame.id,
+    attempt: frame.attempt?.number ?? 0,
+    ...key !== undefined && { key },
+    ...partition !== undefined && { partition }
+  }
+}
+
+const reporterOf = (frame: Frame | undefined): Reporter | undefined => {
+  if (frame?.call !== undefined) return frame.call.reporter
+  let fallback: Reporter | undefined
+  for (; frame !== undefined && frame.resource?.reporter === undefined; frame = frame.holder) {
+    fallback ??= frame.lateReporter
+  }
+  return frame?.resource?.reporter ?? fallback
+}
+
+/** Makes known how interrupted work ended, since no caller will see it. */
+export const reportLate = (
+  frame: Frame | undefined,
+  context: Context.Context<never>,
+  exit: AnyExit
+): void => {
+  const reporter = reporterOf(frame)
+  if (frame !== undefined) {
+    reporter?.emit({ _tag: "LateResult", compartment: reporter.name, call: identify(frame), exit })
+  }
+  frame?.call?.onLate(exit)
+  if (exit._tag === "Success" || !Cause.hasDies(exit.cause)) return
+  const inside = reporter?.isNamed === true ? ` in ${JSON.stringify(reporter.name)}` : ""
+  startFiber(context, Effect.logError(`Work${inside} died after it was interrupted`, exit.cause))
+}

@@ -1,0 +1,52 @@
+import * as Context from "effect/Context"
+import type { AnyFiber } from "../runtime/clock.ts"
+import type { Frame } from "./Frame.ts"
+
+// A fiber that reads a protected Stream is outside that Stream's frames, yet none of them can end without it.
+
+export interface OpenStream {
+  /** The frames of the Stream's policies. */
+  readonly frames: ReadonlyArray<Frame>
+  /** Since when the Stream has stood still for its reader, or Infinity. */
+  readonly idleSince: number
+}
+
+interface Reader {
+  readonly streams: Set<OpenStream>
+  /** The reader that forked this one. */
+  readonly outer: Reader | undefined
+}
+
+const readers = new WeakMap<AnyFiber, Reader>()
+
+const NearestReader = Context.Reference<Reader | undefined>("effect-bulkhead/Reader", { defaultValue: () => undefined })
+
+export const Reading = {
+  /** The Streams that `fiber` reads, as a set to add to. The fibers that it forks from now on know of them. */
+  by(fiber: AnyFiber): Set<OpenStream> {
+    let outer = fiber.getRef(NearestReader)
+    let reader = readers.get(fiber)
+    if (reader !== undefined && reader === outer) return reader.streams
+    while (outer?.streams.size === 0) outer = outer.outer
+    if (reader === undefined) readers.set(fiber, reader = { streams: new Set(), outer })
+    fiber.setContext(Context.add(fiber.context, NearestReader, reader))
+    return reader.streams
+  },
+
+  own(fiber: AnyFiber): Iterable<OpenStream> | undefined {
+    return readers.get(fiber)?.streams
+  },
+
+  /** Those of the fibers that forked `fiber`, which may or may not be waiting for it. */
+  around(fiber: AnyFiber): Array<OpenStream> | undefined {
+    let streams: Array<OpenStream> | undefined
+    for (let reader = fiber.getRef(NearestReader); reader !== undefined; reader = reader.outer) {
+      if (reader.streams.size > 0) (streams ??= []).push(...reader.streams)
+    }
+    return streams
+  },
+
+  remove<R>(context: Context.Context<R>): Context.Context<R> {
+    return Context.get(context, NearestReader) === undefined ? context : Context.omit(NearestReader)(context)
+  }
+}

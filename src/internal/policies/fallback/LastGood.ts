@@ -1,0 +1,103 @@
+import * as Cause from "effect/Cause"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { Recent } from "../../collections/Recent.ts"
+import { Classifier, classifierFields } from "../../compartment/Classifier.ts"
+import { reportFallback } from "../../compartment/fallbacks.ts"
+import { builtInVerdict } from "../../compartment/knownErrors.ts"
+import { isRejection } from "../../compartment/rejection.ts"
+import { Attempt } from "../../kernel/Attempt.ts"
+import { asAttempt } from "../../kernel/execution.ts"
+import { frameOf } from "../../kernel/Frame.ts"
+import * as F from "../../options/fields.ts"
+import { type AnyFiber, clockOf, nowOn } from "../../runtime/clock.ts"
+import type { AnyEffect } from "../../runtime/fibers.ts"
+
+export const options = Schema.Struct({
+  /** Labels its metric and events. */
+  name: Schema.optional(F.name),
+  /** Keys to remember. The one answered longest ago goes first. */
+  maxEntries: F.whole(1, 10_000_000),
+  /** An older answer is never served. */
+  maxAge: F.positiveDuration,
+  /** Of the errors that are not answers, it picks those to serve an earlier value for. Default: all. */
+  when: Schema.optional(F.callback<(error: unknown) => boolean>()),
+  classify: classifierFields.classify
+})
+
+type Key = string | number
+
+/** The calls of one key that are running. One that started before `settledAt` has older news than the memory has. */
+interface Flight {
+  calls: number
+  settledAt: number
+}
+
+/** The newest good value of each key, for as long as the dependency has said nothing newer. */
+export class LastGood {
+  private readonly options: typeof options.Type
+  private readonly classifier: Classifier
+  private readonly values: Recent<string, unknown>
+  private readonly flights = new Map<string, Flight>()
+  private sequence = 0
+
+  constructor(checked: typeof options.Type) {
+    this.options = checked
+    this.classifier = new Classifier(checked)
+    this.values = new Recent(checked.maxEntries, checked.maxAge)
+  }
+
+  forget(key: Key): void {
+    this.values.delete(String(key))
+    const flight = this.flights.get(String(key))
+    if (flight !== undefined) flight.settledAt = ++this.sequence
+  }
+
+  run(id: Key, work: AnyEffect): AnyEffect {
+    const key = String(id)
+    return Effect.acquireUseRelease(
+      Effect.sync(() => {
+        const flight = this.flights.get(key) ?? { calls: 0, settledAt: 0 }
+        this.flights.set(key, flight)
+        flight.calls++
+        return flight
+      }),
+      (flight) => Effect.withFiber((fiber) => this.attempt(key, flight, work, fiber)),
+      (flight) => Effect.sync(() => --flight.calls === 0 && this.flights.delete(key))
+    )
+  }
+
+  private attempt(key: string, flight: Flight, work: AnyEffect, fiber: AnyFiber): AnyEffect {
+    const startedAt = ++this.sequence
+    const outer = frameOf(fiber)?.attempt
+    const attempt = new Attempt(this.classifier, outer?.number ?? 0, outer, outer?.isIdempotent)
+    return Effect.matchEffect(asAttempt(work, attempt), {
+      onSuccess: (value) => {
+        if (startedAt > flight.settledAt) {
+          flight.settledAt = startedAt
+          this.values.set(key, value, nowOn(clockOf(fiber)))
+        }
+        return Effect.succeed({ _tag: "Fresh", value })
+      },
+      onFailure: (error) => {
+        const now = nowOn(clockOf(fiber))
+        const entry = this.mayServe(key, attempt, error) ? this.values.get(key, now) : undefined
+        if (entry === undefined) return Effect.fail(error)
+        reportFallback(fiber, error, this.options.name)
+        return Effect.succeed({ _tag: "Stale", value: entry.value, age: Duration.millis(now - entry.at) })
+      }
+    })
+  }
+
+  /** An answer, such as "forbidden" or "not found", is newer than the value, and so ends it. */
+  private mayServe(key: string, attempt: Attempt, error: unknown): boolean {
+    const verdict = isRejection(error) || Cause.isTimeoutError(error)
+      ? "failure"
+      : attempt.ownVerdictOn(error) ?? attempt.lastStepVerdict ?? builtInVerdict(error)
+    const serves = verdict !== "answer" && (this.options.when?.(error) ?? true)
+    // An unknown error that `when` keeps from being answered may well be an answer too.
+    if (!serves && (verdict ?? "answer") === "answer") this.forget(key)
+    return serves
+  }
+}

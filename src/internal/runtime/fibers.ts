@@ -1,0 +1,65 @@
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Effectable from "effect/Effectable"
+import type * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import type { AnyFiber } from "./clock.ts"
+
+// What this package assumes about fibers beyond Effect's documentation. Each assumption has a contract test.
+
+export type AnyEffect = Effect.Effect<unknown, unknown, unknown>
+
+export type AnyExit = Exit.Exit<unknown, unknown>
+
+/** The `restore` of `Effect.uninterruptibleMask`. */
+export type Restore = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+
+/** Whether the fiber was uninterruptible before the mask that `restore` came from. It then restores nothing. */
+export const wasUninterruptible = (restore: Restore): boolean => restore(Effect.void) === Effect.void
+
+/** The fiber that is running the callback of an effect, such as that of `Effect.callback` or of a mask. */
+export const currentFiber = (): AnyFiber => Fiber.getCurrent()!
+
+/**
+ * The value of an effect that never waits. Semaphore and Queue speak only in effects, while admission has to be one
+ * step that no interruption can split. `Effect.runSync` would build a scheduler each time.
+ */
+export const runNow = <A>(effect: Effect.Effect<A>): A => (Effect.runFork(effect).pollUnsafe() as Exit.Success<A>).value
+
+const UNINTERRUPTIBLE = { uninterruptible: true }
+
+/** Runs `work` in a new fiber, up to its first wait, before it returns. The fiber is nobody's child. */
+export const startFiber = (context: Context.Context<never>, work: AnyEffect, uninterruptible = false): AnyFiber =>
+  Effect.runForkWith(context)(work as Effect.Effect<unknown, unknown>, uninterruptible ? UNINTERRUPTIBLE : undefined)
+
+/**
+ * Tells `listener` once the fiber and all its children have ended. A finalizer would run before the children have. The
+ * observer lets go of the listener, which V8 could otherwise keep alive until a full collection.
+ */
+export const whenEnded = (fiber: AnyFiber, listener: { finish(exit: AnyExit): void } | undefined): void => {
+  fiber.addObserver((exit) => {
+    const told = listener!
+    listener = undefined
+    told.finish(exit)
+  })
+}
+
+/**
+ * Calls a function that resumes or interrupts another fiber. That fiber runs at once, on this stack, and an observer of
+ * it that throws would otherwise stop the loop or the fiber that woke it.
+ */
+export const isolated = <A>(wake: (value: A) => void, value: A): void => {
+  try {
+    wake(value)
+  } catch (error) {
+    Effect.runFork(Effect.logError("A fiber's observer threw", error))
+  }
+}
+
+/** Makes the instances of a class Effects: to run one is to run what `evaluate` returns. */
+export const makeEffectable = <A extends object>(
+  type: { readonly prototype: A },
+  evaluate: (this: A, fiber: AnyFiber) => AnyEffect
+): void => {
+  Object.setPrototypeOf(type.prototype, Effectable.Prototype({ label: "effect-bulkhead", evaluate: evaluate as never }))
+}
