@@ -1,18 +1,15 @@
-import { assert, describe, it } from "@effect/vitest"
+import { assert, describe } from "@effect/vitest"
 import { Context, Deferred, Effect, Fiber, Layer, Schedule, Schema, type Scope } from "effect"
 import { Bulkhead, CircuitBreaker, Dependency, type Policy, RateLimit, Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 import { Jobs } from "effect-bulkhead/workers"
 import { PersistedQueue } from "effect/persistence"
 import { defectOf, observed, resultOf, start } from "../support.ts"
-import { limitOf, make, pass, problems } from "./jobsSupport.ts"
+import { limitOf, make, pass, problems, testIn } from "./jobsSupport.ts"
 import { until } from "./support.ts"
 
 describe("jobs", () => {
-  const test = (
-    name: string,
-    body: () => Effect.gen.Return<void, unknown, PersistedQueue.PersistedQueueFactory | Scope.Scope>
-  ) => it.effect(name, () => Effect.provide(Effect.scoped(Effect.gen(body)), Jobs.layerMemory))
+  const test = testIn(Jobs.layerMemory)
 
   test("run in order up to the limit, and the rest stay unclaimed", function*() {
     const go = yield* Deferred.make<void>()

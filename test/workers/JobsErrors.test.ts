@@ -1,11 +1,11 @@
-import { assert, describe, it } from "@effect/vitest"
-import { Clock, Data, Duration, Effect, Layer, Schedule, type Scope } from "effect"
+import { assert, describe } from "@effect/vitest"
+import { Clock, Data, Duration, Effect, Layer, Schedule, Schema } from "effect"
 import { Bulkhead, CircuitBreaker, RateLimit, Work } from "effect-bulkhead"
 import { Jobs } from "effect-bulkhead/workers"
 import { PersistedQueue } from "effect/persistence"
 import { SqlError } from "effect/sql"
 import { start } from "../support.ts"
-import { limitOf, make, pass } from "./jobsSupport.ts"
+import { limitOf, make, pass, testIn } from "./jobsSupport.ts"
 
 const MINUTE = 60_000
 const HOUR = 60 * MINUTE
@@ -32,10 +32,7 @@ const stores = {
 }
 
 for (const [name, store] of Object.entries(stores)) {
-  const test = (
-    name: string,
-    body: () => Effect.gen.Return<void, unknown, PersistedQueue.PersistedQueueFactory | Scope.Scope>
-  ) => it.effect(name, () => Effect.provide(Effect.scoped(Effect.gen(body)), store))
+  const test = testIn(store)
 
   describe(`in ${name}, a job`, () => {
     for (const share of ["whole", "partition", "key"] as const) {
@@ -226,6 +223,19 @@ for (const [name, store] of Object.entries(stores)) {
       assert.deepStrictEqual(times, [0, 0, 2000, 2000, 5000, 5000, 8000, 8000])
     })
 
+    test("that succeeded is not run again because a drain found it in onState", function*() {
+      const { run, times } = timed(() => Effect.void)
+      const onState = (state: Jobs.State<void, unknown>) => Effect.sleep(state._tag === "Succeeded" ? 1000 : 0)
+      const options = { name: "reports", schema: Schema.Int, run, onState }
+      const first = yield* Jobs.make({ ...options, bulkhead: yield* limitOf(1) })
+      yield* first.offer(1)
+      yield* pass(500)
+      yield* start(first.drain)
+      yield* Jobs.make({ ...options, bulkhead: yield* limitOf(1, "next") })
+      yield* pass(MINUTE)
+      assert.lengthOf(times, 1)
+    })
+
     const endings: Record<string, readonly [Effect.Effect<unknown, unknown>, number]> = {
       "a refused connection": [Effect.fail(networkError("ECONNREFUSED", "connect")), 3],
       "a reset connection": [Effect.fail(networkError("ECONNRESET", "read")), 1],
@@ -250,3 +260,58 @@ for (const [name, store] of Object.entries(stores)) {
     }
   })
 }
+
+describe("a job that has lost a process", () => {
+  /** To a consumer, a delivery that somebody else has failed looks like one that lost its process. */
+  const lose = Effect.fnUntraced(function*(name: string, job: number) {
+    const queue = yield* PersistedQueue.make({ name, schema: Schema.Int, retrySchedule: Schedule.spaced(1000) })
+    yield* queue.offer(job)
+    yield* Effect.flip(queue.take(() => Effect.fail("lost")))
+  })
+  const seconds = (job: number) => Effect.sleep(job * 1000)
+  const test = testIn(Jobs.layerMemory)
+
+  test("waits for the running jobs, and none of its queue starts until it ends", function*() {
+    yield* lose("reports", 20)
+    const jobs = yield* make(yield* limitOf(4), seconds)
+    yield* jobs.offer(10)
+    yield* pass(2000)
+    yield* Effect.forEach([1, 2], (job) => jobs.offer(job))
+    yield* pass(MINUTE)
+    assert.deepStrictEqual(
+      jobs.log.slice(0, 6),
+      ["10 Running #1", "10 Succeeded #1", "20 Running #2", "20 Succeeded #2", "1 Running #1", "2 Running #1"]
+    )
+  })
+
+  test("holds up another queue's lost jobs, but not its new ones", function*() {
+    yield* lose("reports", 60)
+    const reports = yield* make(yield* limitOf(1), seconds)
+    yield* pass(2000)
+    yield* lose("receipts", 2)
+    const receipts = yield* make(yield* limitOf(1, "receipts"), seconds, { name: "receipts" })
+    yield* pass(2000)
+    yield* receipts.offer(1)
+    yield* pass(30_000)
+    assert.deepStrictEqual([reports.log, receipts.log], [["60 Running #2"], ["1 Running #1", "1 Succeeded #1"]])
+    yield* pass(MINUTE)
+    assert.strictEqual(receipts.log.at(-1), "2 Succeeded #2")
+  })
+
+  test("does not stop its queue for good when it, or a job before it, never ends", function*() {
+    yield* lose("reports", 0)
+    const jobs = yield* make(yield* limitOf(4), (job) => job === 1 ? Effect.void : Effect.never)
+    yield* jobs.offer(2)
+    yield* pass(2000)
+    yield* jobs.offer(1)
+    yield* pass(11 * MINUTE)
+    assert.deepStrictEqual(jobs.log, ["2 Running #1", "0 Running #2", "1 Running #1", "1 Succeeded #1"])
+  })
+
+  testIn(stores["Effect's store"])("is not seen in each of a long backlog of another process's retries", function*() {
+    for (let job = 0; job < 64; job++) yield* lose("reports", 10)
+    const jobs = yield* make(yield* limitOf(32), seconds)
+    yield* pass(6 * MINUTE)
+    assert.include(yield* jobs.stats, { succeeded: 64 })
+  })
+})

@@ -1,7 +1,16 @@
-import { Effect, Schema } from "effect"
+import { it } from "@effect/vitest"
+import { Effect, type Layer, Schema, type Scope } from "effect"
 import { Bulkhead, type Policy, Status } from "effect-bulkhead"
 import { Jobs } from "effect-bulkhead/workers"
+import type { PersistedQueue } from "effect/persistence"
 import { TestClock } from "effect/testing"
+
+type Queues = PersistedQueue.PersistedQueueFactory
+
+/** Tests that each have a fresh store, and TestClock. */
+export const testIn =
+  (store: Layer.Layer<Queues>) => (name: string, body: () => Effect.gen.Return<void, unknown, Queues | Scope.Scope>) =>
+    it.effect(name, () => Effect.provide(Effect.scoped(Effect.gen(body)), store))
 
 /** A queue of numbers, with a log of each state such as "7 Running #1". */
 export const make = <A, E>(

@@ -9,8 +9,14 @@ import type { Solo } from "./Solo.ts"
 /** How long a permit waits for the store to answer, before the queue is taken to be empty. */
 const IDLE_MILLIS = 100
 
-/** Before a job runs alone, the store's other queues get this long to hand back the jobs that they only hold. */
+/** Before a job runs alone, the store's other queues get at least this long to hand back the jobs that they hold. */
 const HAND_BACK_MILLIS = 100
+
+/** The pause when there is no permit, and after a job was put back. */
+export const PAUSE_MILLIS = 250
+
+/** The longest pause for another queue's turn. Each claim meanwhile risks a job's attempt, but new jobs must not starve. */
+const MAX_TURN_PAUSE_MILLIS = 5000
 
 /**
  * The longest that a queue stands still before a job runs alone, and again while it does. With no limit, a job that
@@ -28,7 +34,8 @@ export interface Claims {
   readonly draining: Latch.Latch
   /** How many are in `wait`. */
   waiting: number
-  mustPause: boolean
+  /** What the consumer is to wait for before its next claim. */
+  pause: Effect.Effect<unknown> | undefined
 }
 
 /**
@@ -36,16 +43,20 @@ export interface Claims {
  * claim that is not answered soon gives its permit back, and asks for another when its job comes.
  */
 export class Claim {
-  /** Set when the store has answered. From then on the claim is never interrupted. */
-  hasJob = false
   private readonly claims: Claims
   private readonly next = Latch.makeUnsafe()
   private permit: JobPermit | undefined = undefined
+  private received = false
   private hasStarted = false
   private isAlone = false
 
   constructor(claims: Claims) {
     this.claims = claims
+  }
+
+  /** Whether the store has answered. From then on the claim is never interrupted. */
+  get hasJob(): boolean {
+    return this.received
   }
 
   /** Returns when the consumer may claim another job. */
@@ -60,13 +71,19 @@ export class Claim {
     return Effect.forkChild(Effect.flatMap(idle, () => this.hasStarted ? Effect.void : this.releasePermit()))
   }
 
+  onJob(): void {
+    this.received = true
+    this.claims.solo.holding.add(this)
+  }
+
   /** The permit to run the job under, if there is one free. A job is never held while it waits for a permit. */
   start(): Effect.Effect<JobPermit | undefined> {
     return Effect.gen({ self: this }, function*() {
-      const { bulkhead, draining } = this.claims
+      const { bulkhead, draining, solo } = this.claims
       this.hasStarted = true
       this.permit ??= yield* Effect.catchCause(tryPermit(bulkhead), () => Effect.undefined)
       if (this.permit === undefined || draining.isOpen()) return undefined
+      solo.holding.delete(this)
       yield* this.isAlone ? Effect.forkChild(Effect.delay(this.next.open, MAX_STANDSTILL_MILLIS)) : this.next.open
       return this.permit
     })
@@ -76,11 +93,15 @@ export class Claim {
   becomeAlone(): Effect.Effect<boolean> {
     return Effect.gen({ self: this }, function*() {
       const { draining, fibers, solo } = this.claims
-      if (!solo.tryTake()) return false
+      if (!solo.tryTake()) {
+        this.claims.pause = Effect.timeoutOption(solo.free.await, MAX_TURN_PAUSE_MILLIS)
+        return false
+      }
       this.isAlone = true
       yield* this.releasePermit()
       const others = Fiber.awaitAll([...fibers].filter(([claim]) => claim !== this).map(([, fiber]) => fiber))
-      const quiet = Effect.andThen(others, Effect.sleep(HAND_BACK_MILLIS))
+      const handedBack = Effect.repeat(Effect.sleep(HAND_BACK_MILLIS), { until: () => solo.holding.size === 1 })
+      const quiet = Effect.andThen(others, handedBack)
       yield* Effect.timeoutOption(Effect.race(quiet, draining.await), MAX_STANDSTILL_MILLIS)
       return true
     })
@@ -102,7 +123,7 @@ export class Claim {
 
   /** Has the consumer pause before its next claim. */
   slowDown(): void {
-    this.claims.mustPause = true
+    this.claims.pause ??= Effect.sleep(PAUSE_MILLIS)
   }
 
   /** Interrupts the job if it is running. */
@@ -115,6 +136,7 @@ export class Claim {
   end(): void {
     const { fibers, freed, solo } = this.claims
     fibers.delete(this)
+    solo.holding.delete(this)
     if (this.isAlone) solo.release()
     if (this.hasJob) freed.openUnsafe()
     this.next.openUnsafe()

@@ -7,12 +7,18 @@ import * as Latch from "effect/Latch"
 export class Solo {
   /** Open while a job has the turn. */
   readonly taken: Latch.Latch = Latch.makeUnsafe()
+  /** Open while none has. */
+  readonly free: Latch.Latch = Latch.makeUnsafe(true)
+  /** The claims whose job is not running. Those jobs too would lose an attempt with the process. */
+  readonly holding: Set<object> = new Set()
 
   tryTake(): boolean {
+    this.free.closeUnsafe()
     return this.taken.openUnsafe()
   }
 
   release(): void {
     this.taken.closeUnsafe()
+    this.free.openUnsafe()
   }
 }

@@ -7,13 +7,10 @@ import { BulkheadError } from "../../../Bulkhead.ts"
 import { DEFAULT_DRAIN } from "../../../internal/kernel/drain.ts"
 import { failureOf } from "../../../internal/kernel/outcome.ts"
 import { isManual } from "../../../internal/runtime/clock.ts"
-import { Claim, type Claims } from "./Claim.ts"
+import { Claim, type Claims, PAUSE_MILLIS } from "./Claim.ts"
 import { type Limiter, tryPermit } from "./permit.ts"
 import type { Solo } from "./Solo.ts"
 import type { Telemetry } from "./telemetry.ts"
-
-/** The pause when there is no permit, and after a job was put back. */
-const PAUSE_MILLIS = 250
 
 /** The most jobs that wait here, claimed but with no permit. */
 const MAX_WAITING = 1000
@@ -40,7 +37,7 @@ export const makeConsumer = (bulkhead: Limiter, solo: Solo, telemetry: Telemetry
     freed: Latch.makeUnsafe(),
     draining: Latch.makeUnsafe(),
     waiting: 0,
-    mustPause: false
+    pause: undefined
   }
   const { draining, fibers, freed } = claims
   let stopped = false
@@ -82,9 +79,9 @@ export const makeConsumer = (bulkhead: Limiter, solo: Solo, telemetry: Telemetry
         freed.closeUnsafe()
         if (claims.waiting < MAX_WAITING && (yield* startOne)) yield* Effect.yieldNow
         else yield* Effect.timeoutOption(freed.await, PAUSE_MILLIS)
-        if (!claims.mustPause) continue
-        claims.mustPause = false
-        yield* Effect.sleep(PAUSE_MILLIS)
+        const { pause = Effect.void } = claims
+        claims.pause = undefined
+        yield* pause
       }
     }),
     drain: Effect.fnUntraced(function*(millis) {
