@@ -87,7 +87,7 @@ describe("a deadline travels with the call", () => {
       let lost = 0n
       const monotonicTimeNanosUnsafe = () => clock.monotonicTimeNanosUnsafe() + lost
       return test((millis) => Effect.sync(() => void (lost += BigInt(millis * 1e6)))).pipe(
-        Effect.provideService(Clock.Clock, { ...clock, monotonicTimeNanosUnsafe })
+        Effect.provideService(Clock.Clock, Object.assign(Object.create(clock), { monotonicTimeNanosUnsafe }))
       )
     })
 

@@ -73,7 +73,8 @@ export class Deadlocks {
     )
   }
 
-  private block(block: Block, waiter: Permit): void {
+  /** `waiter`, at any gate, keeps one of this gate's holders from ending. */
+  block(block: Block, waiter: Permit): void {
     let waiters = this.blocked.get(block.holder)
     if (waiters === undefined) this.blocked.set(block.holder, waiters = new Map())
     if (waiters.has(waiter)) return

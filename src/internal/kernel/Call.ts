@@ -202,8 +202,12 @@ export class Call extends Frame implements Stage {
       return this.answer(Exit.interrupt(this.caller.id))
     }
     stop.holds.push(new Hold(this, "hung"))
-    // The permits around it would hear of the timeout only when the work ends, which may be never.
-    for (let inner: Frame = this; stop.timedOut && inner.holder?.fiber === inner.caller; inner = inner.holder!) {
+    if (stop.timedOut) Call.settleAround(this)
+  }
+
+  /** The permits around hung work would hear of its timeout only when it ends, which may be never. */
+  private static settleAround(inner: Frame): void {
+    for (; inner.holder?.fiber === inner.caller; inner = inner.holder) {
       if (inner.holder instanceof Call) inner.holder.settle("timedOut")
     }
   }

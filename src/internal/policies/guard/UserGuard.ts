@@ -135,7 +135,7 @@ export class UserGuard implements Guarding<Reason>, Drainable {
       _tag: "Wait",
       until: Effect.raceFirst(Effect.isEffect(until) ? until : Effect.sleep(until), this.drained.await),
       next: () => (this.waiters--, this.decide(caller, enclosing, claim, since ?? now)),
-      cancel: () => void this.waiters--
+      cancel: () => this.waiters--
     }
   }
 
