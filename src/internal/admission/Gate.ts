@@ -203,13 +203,13 @@ export class Gate implements Guarding<Reason>, Drainable {
 
   private beginWait(permit: Permit): Decision<Reason> {
     const now = nowOn(permit.clock)
-    const until = permit.wait(now, this.waitTimers.set(permit.caller, permit.clock, now + this.maxWait, permit, now))
+    const waiting = permit.wait(now, this.waitTimers.set(permit.caller, permit.clock, now + this.maxWait, permit, now))
     this.deadlocks.addWaiter(permit, now)
-    return { _tag: "Wait", until, next: () => this.afterWait(permit), cancel: () => this.withdraw(permit) }
+    return waiting
   }
 
   /** The gate or the deadline may have overtaken a permit between its grant and its caller's waking. */
-  private afterWait(permit: Permit): Decision<Reason> {
+  afterWait(permit: Permit): Decision<Reason> {
     if (permit.state === "granted" && (this.state === "halted" || isOverdue(permit.enclosing, permit.caller))) {
       permit.release(undefined)
       return refusal({ _tag: this.state === "halted" ? "Closed" : "DeadlinePassed" })
@@ -229,7 +229,7 @@ export class Gate implements Guarding<Reason>, Drainable {
   }
 
   /** The caller was interrupted before its work started. */
-  private withdraw(permit: Permit): void {
+  withdraw(permit: Permit): void {
     if (permit.state === "granted") permit.release(undefined)
     else if (permit.state === "waiting") this.dismiss(permit)
   }

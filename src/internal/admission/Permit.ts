@@ -1,5 +1,4 @@
 import type * as Clock from "effect/Clock"
-import * as Effect from "effect/Effect"
 import type { Reporter } from "../compartment/Reporter.ts"
 import type { Claim } from "../kernel/Claim.ts"
 import { type Frame, isNoWait } from "../kernel/Frame.ts"
@@ -7,20 +6,14 @@ import type { Leftovers } from "../kernel/Leftovers.ts"
 import type { Outcome } from "../kernel/outcome.ts"
 import type { Refusal, Ticket } from "../kernel/Ticket.ts"
 import { type AnyFiber, clockOf, nowOn } from "../runtime/clock.ts"
-import { type AnyExit, isolated } from "../runtime/fibers.ts"
+import type { AnyExit } from "../runtime/fibers.ts"
 import type { Timer } from "../runtime/Timers.ts"
 import type { Reason } from "./BulkheadError.ts"
 import type { Gate } from "./Gate.ts"
 import type { Line } from "./Line.ts"
+import { Waiting } from "./Waiting.ts"
 
 export type State = "arriving" | "waiting" | "granted" | "running" | "ended"
-
-/** What a call has only while it waits, and until its caller has heard the answer. */
-interface Waiting {
-  readonly since: number
-  readonly timer: Timer<Permit> | undefined
-  resume: ((effect: Effect.Effect<void>) => void) | undefined
-}
 
 /**
  * One call's standing with one gate, from its arrival until the last thing that holds it has ended.
@@ -118,14 +111,9 @@ export class Permit implements Ticket {
     return this.hasPlace ||= !this.noWait && this.gate.places.take()
   }
 
-  /** Starts to wait. The effect ends once `wake` has been called after the answer. */
-  wait(since: number, timer: Timer<Permit> | undefined): Effect.Effect<void> {
-    const waiting: Waiting = this.waiting = { since, timer, resume: undefined }
+  wait(since: number, timer: Timer<Permit> | undefined): Waiting {
     this.current = "waiting"
-    return Effect.callback((resume) => {
-      if (this.current === "waiting") waiting.resume = resume
-      else resume(Effect.void)
-    })
+    return this.waiting = new Waiting(this, since, timer)
   }
 
   /** Records the answer, which is a grant unless it is a refusal or `"left"`. Returns whether a caller is to be woken. */
@@ -134,15 +122,11 @@ export class Permit implements Ticket {
     if (typeof answer === "object") this.refused = answer
     if (this.hasPlace) this.gate.places.giveBack()
     this.hasPlace = false
-    this.waiting?.timer?.cancel()
-    return answer !== "left" && this.waiting?.resume !== undefined
+    return this.waiting?.stop() === true && answer !== "left"
   }
 
   wake(): void {
-    const waiting = this.waiting!
-    const resume = waiting.resume!
-    waiting.resume = undefined
-    isolated(resume, Effect.void)
+    this.waiting!.wake()
   }
 
   start(now: number): void {

@@ -73,30 +73,32 @@ export class GuardRunner<Reason extends Tagged> implements Stage {
       case "Refuse":
         return Exit.fail(this.guard.refusals.reject(decision, isNoWait(enclosing, fiber) ? undefined : fiber))
       case "Wait":
-        return wait(decision, enclosing, restore, (next) => this.follow(next, input, fiber, enclosing, use, restore))
+        return this.wait(decision, input, fiber, enclosing, use, restore)
     }
   }
-}
 
-/** Waits with the enclosing stopwatches paused. */
-const wait = <Reason>(
-  decision: Wait<Reason>,
-  enclosing: Frame | undefined,
-  restore: Restore,
-  next: (decision: Decision<Reason>) => AnyEffect
-): AnyEffect => {
-  const paused = pauseAround(enclosing)
-  return Effect.matchCauseEffect(restore(decision.until), {
-    onSuccess: () => {
-      resume(paused)
-      return next(decision.next())
-    },
-    onFailure: (cause) => {
-      resume(paused)
-      decision.cancel?.()
-      return Effect.failCause(cause)
-    }
-  })
+  /** Waits with the enclosing stopwatches paused. */
+  private wait<In>(
+    decision: Wait<Reason>,
+    input: In,
+    fiber: AnyFiber,
+    enclosing: Frame | undefined,
+    use: Use<In>,
+    restore: Restore
+  ): AnyEffect {
+    const paused = pauseAround(enclosing)
+    return Effect.matchCauseEffect(restore(decision.until), {
+      onSuccess: () => {
+        resume(paused)
+        return this.follow(decision.next(), input, fiber, enclosing, use, restore)
+      },
+      onFailure: (cause) => {
+        resume(paused)
+        decision.cancel?.()
+        return Effect.failCause(cause)
+      }
+    })
+  }
 }
 
 const pauseAround = (frame: Frame | undefined): Array<Frame> | undefined => {
