@@ -4,8 +4,8 @@ import type { Reporter } from "../compartment/Reporter.ts"
 import { Attempt } from "../kernel/Attempt.ts"
 import { type Claim, overlay, PLAIN } from "../kernel/Claim.ts"
 import { isOverdue } from "../kernel/deadline.ts"
-import { detached } from "../kernel/execution.ts"
-import { type CallInfo, firstLive, Frame, type Resource } from "../kernel/Frame.ts"
+import { AttemptFrame, detached } from "../kernel/execution.ts"
+import { type CallInfo, firstLive, type Frame, type Resource } from "../kernel/Frame.ts"
 import type { Leftovers } from "../kernel/Leftovers.ts"
 import type { Wrap } from "../kernel/policy.ts"
 import { enter, type Stage, Step } from "../kernel/Step.ts"
@@ -41,28 +41,17 @@ export class Pipeline implements Stage {
   enter(work: AnyEffect, fiber: AnyFiber, enclosing: Frame | undefined): AnyEffect {
     for (const policy of this.policies) work = policy(work)
     const call = new DependencyCall(this, work, fiber, enclosing)
-    return Effect.onExitPrimitive(new Start(call).effect, (exit) => call.finish(exit))
-  }
-}
-
-/** Starts a call only once the handler that ends it is in place. */
-class Start extends Step {
-  private readonly call: DependencyCall
-
-  constructor(call: DependencyCall) {
-    super()
-    this.call = call
-  }
-
-  run(): AnyEffect {
-    return this.call.start()
+    return Effect.onExitPrimitive(call.effect, (exit) => call.finish(exit))
   }
 }
 
 let ids = 0
 
-/** One call to a dependency, from its first wait to the end of its last abandoned attempt. No hold passes it. */
-class DependencyCall implements CallInfo, Resource {
+/**
+ * One call to a dependency, from its first wait to the end of its last abandoned attempt. Work inside it holds no permit
+ * outside it. It is a step so that it starts only once the handler that ends it is in place.
+ */
+class DependencyCall extends Step implements CallInfo, Resource {
   readonly id: number = ++ids
   readonly outerClaim: Claim
   readonly claim: Claim
@@ -75,6 +64,7 @@ class DependencyCall implements CallInfo, Resource {
   private frame: Frame | undefined = undefined
 
   constructor(pipeline: Pipeline, work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined) {
+    super()
     const { calls, options } = pipeline
     this.pipeline = pipeline
     this.work = work
@@ -102,20 +92,19 @@ class DependencyCall implements CallInfo, Resource {
     return this.pipeline.calls.isHalted
   }
 
-  start(): AnyEffect {
+  run(): AnyEffect {
     const { attempt, caller, enclosing, pipeline } = this
     if (!pipeline.calls.accepts(enclosing)) return pipeline.ifClosed(caller)
     if (pipeline.ifOverdue !== undefined && isOverdue(enclosing, caller)) return pipeline.ifOverdue(enclosing)
     pipeline.calls.add()
     enclosing?.attempt?.stepStarted(false)
-    this.frame = new Frame(enclosing, caller, this, { attempt, call: this, noWait: false })
+    this.frame = new AttemptFrame(enclosing, caller, attempt, this)
     return enter(this.work, caller, this.frame)
   }
 
   finish(exit: AnyExit): undefined {
     if (this.frame === undefined) return
     this.enclosing?.attempt?.stepEnded(false, exit, this.classifier)
-    this.attempt.end()
     this.frame.end()
   }
 

@@ -49,7 +49,7 @@ export interface Overrides {
   readonly attempt?: Attempt
   readonly noWait?: boolean
   /** The frame is that of a dependency's call, which no hold passes. */
-  readonly call?: CallInfo
+  readonly call?: CallInfo | undefined
 }
 
 let frames = 0
@@ -85,7 +85,7 @@ export class Frame {
     this.claim = own?.claim ?? enclosing?.claim ?? PLAIN
     this.attempt = own?.attempt ?? live?.attempt
     this.call = own?.call ?? live?.call
-    this.noWait = own?.noWait ?? isNoWait(live, caller)
+    this.noWait = own?.noWait ?? (own?.call === undefined && isNoWait(live, caller))
   }
 
   /** The fiber that runs the work. */

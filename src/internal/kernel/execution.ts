@@ -3,7 +3,7 @@ import type * as Scope from "effect/Scope"
 import type { AnyFiber } from "../runtime/clock.ts"
 import type { AnyEffect } from "../runtime/fibers.ts"
 import type { Attempt } from "./Attempt.ts"
-import { CurrentFrame, Frame, frameOf, type HoldKind, type Overrides, type Resource } from "./Frame.ts"
+import { type CallInfo, CurrentFrame, Frame, frameOf, type HoldKind, type Overrides, type Resource } from "./Frame.ts"
 import { Hold } from "./Hold.ts"
 import { Reading } from "./readers.ts"
 import { enter, type Stage, staged } from "./Step.ts"
@@ -17,13 +17,13 @@ export const runInFrame = (work: AnyEffect, fiber: AnyFiber, frame: Frame): AnyE
     return undefined
   })
 
-/** The frame of one attempt. */
+/** The frame of one attempt, or of a dependency's whole call. */
 export class AttemptFrame extends Frame {
   declare readonly attempt: Attempt
   private emitted = false
 
-  constructor(enclosing: Frame | undefined, caller: AnyFiber, attempt: Attempt) {
-    super(enclosing, caller, undefined, { attempt })
+  constructor(enclosing: Frame | undefined, caller: AnyFiber, attempt: Attempt, call?: CallInfo & Resource) {
+    super(enclosing, caller, call, { attempt, call })
   }
 
   /** A Stream has given its reader an element, which another attempt would give again. */

@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Scheduler from "effect/Scheduler"
-import { Heap } from "../collections/Heap.ts"
+import { Sorted } from "../collections/Sorted.ts"
 import { type AnyFiber, EPSILON, nowOn, systemClock } from "./clock.ts"
 import { isolated, startFiber } from "./fibers.ts"
 
@@ -23,6 +23,8 @@ let sequence = 0
 
 export class Timer<A> {
   position = -1
+  previous: Timer<A> | undefined = undefined
+  next: Timer<A> | undefined = undefined
   readonly order: number = sequence++
   readonly at: number
   readonly target: A
@@ -45,7 +47,7 @@ const precedes = <A>(a: Timer<A>, b: Timer<A>): boolean => a.at < b.at || (a.at 
 class TimerQueue<A> {
   readonly clock: Clock.Clock
   private readonly fire: (target: A) => void
-  private readonly timers = new Heap<Timer<A>>(precedes)
+  private readonly timers = new Sorted<Timer<A>>(precedes)
   private scheduler: Scheduler.Scheduler | undefined = undefined
   private sleeper: AnyFiber | undefined = undefined
   /** Infinity with no sleeper, and -Infinity while due timers are being fired. */

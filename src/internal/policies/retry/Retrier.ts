@@ -16,7 +16,7 @@ import { AttemptFrame, runInFrame } from "../../kernel/execution.ts"
 import type { Frame } from "../../kernel/Frame.ts"
 import { failureOf, outcomeOf } from "../../kernel/outcome.ts"
 import { repeatOf } from "../../kernel/Repeat.ts"
-import type { Stage } from "../../kernel/Step.ts"
+import { enter, type Stage } from "../../kernel/Step.ts"
 import { type AnyFiber, nowOn } from "../../runtime/clock.ts"
 import type { AnyEffect } from "../../runtime/fibers.ts"
 import type { settings } from "./options.ts"
@@ -82,11 +82,11 @@ export class Retrier {
   stage(idempotent: boolean): Stage {
     return {
       enter: (work, fiber, enclosing) => {
-        const first = this.frameFor(0, fiber, enclosing, idempotent)
+        const first = this.isOwnCall(enclosing, fiber) ? enclosing : this.frameFor(0, fiber, enclosing, idempotent)
         this.totals.calls++
         if (this.countsCalls) this.budget!.recordCall(nowOn(first.clock))
         return Effect.catchCause(
-          runInFrame(work, fiber, first),
+          first === enclosing ? enter(work, fiber, first) : runInFrame(work, fiber, first),
           (cause) =>
             this.mayRetry(first, cause, 0)
               ? Effect.gen(() => this.again(work, enclosing, first, cause))
@@ -94,6 +94,12 @@ export class Retrier {
         )
       }
     }
+  }
+
+  /** Until its first retry a dependency's call and its attempt are the same, so one frame serves for both. */
+  private isOwnCall(frame: Frame | undefined, fiber: AnyFiber): frame is AttemptFrame {
+    return frame?.call?.classifier === this.classifier && frame.attempt === frame.call.attempt &&
+      frame.caller === fiber && frame instanceof AttemptFrame && frame.isRunning
   }
 
   private frameFor(number: number, fiber: AnyFiber, enclosing: Frame | undefined, idempotent: boolean): AttemptFrame {
