@@ -29,7 +29,8 @@ export default defineConfig({
   resolve: {
     alias: [
       { find: /^effect-bulkhead$/, replacement: `${src}/index.ts` },
-      { find: /^effect-bulkhead\/(.+)$/, replacement: `${src}/$1/index.ts` }
+      { find: /^effect-bulkhead\/([a-z]+)$/, replacement: `${src}/$1/index.ts` },
+      { find: /^effect-bulkhead\/((?:[a-z]+\/)?[A-Z]\w*)$/, replacement: `${src}/$1.ts` }
     ]
   },
   test: {

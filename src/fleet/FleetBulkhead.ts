@@ -34,6 +34,9 @@ export interface LeaseLostError<out Name extends string = string> extends errors
 /** The class and Schema of the error. */
 export const LeaseLostError: typeof errors.LeaseLostError = errors.LeaseLostError
 
+/** The error of any compartment, as `new` and the Schema give it. */
+export type { LeaseLostError as AnyLeaseLostError } from "./internal/LeaseLostError.ts"
+
 /** Refuse with `StoreDown`, or admit up to `localLimit` calls in each process and never interrupt one. */
 export type WhenStoreDown = "reject" | { readonly localLimit: number }
 

@@ -30,6 +30,9 @@ export type Source = source.Source<HttpServerRequest, HttpServerResponse>
 /** The errors that are answered with 503 or 504. The last stands for those that cut work short, such as a lost lease. */
 export type Answered = Rejection | Cause.TimeoutError | { readonly [CutShort]: true }
 
+/** What `HttpApi` tells a middleware about the endpoint that it is around. */
+export type { Site }
+
 /** The options of `protect` and `layer`. */
 export interface Options {
   /** A client that takes nothing of its response for this long is disconnected. Default: 30 seconds. */

@@ -20,14 +20,11 @@ import * as Timeout from "../Timeout.ts"
 import { poolOptions, settingsOf } from "./internal/pool/options.ts"
 import { makePool } from "./internal/pool/Pool.ts"
 import { illegal, tasksOf } from "./internal/pool/tasks.ts"
-import * as errors from "./internal/pool/WorkerPoolError.ts"
+import { type Reason, WorkerPoolError } from "./internal/pool/WorkerPoolError.ts"
 import * as server from "./internal/worker/serve.ts"
 
 /** A worker could not start, or died under a task. `reason._tag` is `StartFailed`, `Crashed` or `OutOfMemory`. */
-export type WorkerPoolError = errors.WorkerPoolError
-
-/** The class and Schema of the error. */
-export const WorkerPoolError: typeof errors.WorkerPoolError = errors.WorkerPoolError
+export { WorkerPoolError }
 
 /** A pool that grows on demand. */
 export interface Size {
@@ -75,7 +72,7 @@ export interface Stats extends Bulkhead.Stats {
   /** Workers that were replaced between tasks because they were near a memory limit. */
   readonly recycled: number
   /** Workers that failed, or were killed for ignoring an interruption. */
-  readonly lost: Readonly<Record<errors.Reason["_tag"] | "Killed", number>>
+  readonly lost: Readonly<Record<Reason["_tag"] | "Killed", number>>
 }
 
 /** Runs `Tasks` on workers. `Adds` is `TimeoutError` for a pool with a `timeout`. */

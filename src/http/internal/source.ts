@@ -5,14 +5,11 @@ import * as Predicate from "effect/Predicate"
 import { TypeId, type Wrap } from "../../internal/kernel/policy.ts"
 import type * as Policy from "../../Policy.ts"
 
-/** A policy that succeeds with nothing but a `Response`. */
-type Answering<Response> = Policy.Variance<unknown, unknown, Response, unknown>
-
-/** A policy, a dependency (its class or its service), or a function that picks a policy for each request. */
+/** A policy, a dependency (its class or its service), or a function that picks a policy for each request. A fallback in it has to answer with a `Response`. */
 export type Source<Request, Response> =
-  | Answering<Response>
-  | { readonly protect: Answering<Response> }
-  | ((request: Request) => Answering<Response>)
+  | Policy.Variance<unknown, unknown, Response, unknown>
+  | { readonly protect: Policy.Variance<unknown, unknown, Response, unknown> }
+  | ((request: Request) => Policy.Variance<unknown, unknown, Response, unknown>)
 
 export type PolicyOf<S> = Extract<
   S extends Policy.Any ? S
