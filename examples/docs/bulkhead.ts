@@ -12,9 +12,5 @@ await Effect.gen(function*() {
   yield* Stream.runDrain(bulkhead.stream(Stream.fromEffect(query)))
 
   yield* bulkhead(query).pipe(Effect.catchReason("BulkheadError", "Full", () => Effect.succeed([])))
-
-  yield* bulkhead.resize(12)
-  const { abandoned, active, queued } = yield* bulkhead.stats
   // #endregion
-  yield* Effect.log({ abandoned, active, queued })
 }).pipe(Effect.scoped, Effect.runPromise)

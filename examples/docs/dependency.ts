@@ -1,6 +1,6 @@
-import { Context, Effect, Layer } from "effect"
-import { Dependency, Fallback, Work } from "effect-bulkhead"
-import { NoSuchAddress, quote, QuoteError, sdk } from "./shop/provider.ts"
+import { Context, Effect, type Exit, Layer } from "effect"
+import { Dependency, Execution, Fallback, Work } from "effect-bulkhead"
+import { NoSuchAddress, quote, sdk } from "./shop/provider.ts"
 
 // #region declare
 class Delivery extends Dependency.Service<Delivery>()("delivery", {
@@ -11,11 +11,11 @@ class Delivery extends Dependency.Service<Delivery>()("delivery", {
   retry: { times: 2 },
   deadline: "5 seconds",
   idempotent: true,
-  isFailure: (error) => !(error instanceof NoSuchAddress)
+  classify: (error) => error instanceof NoSuchAddress ? "answer" : undefined
 }) {}
 
 const estimate = (order: string) =>
-  Work.tryPromise({ try: (signal) => sdk.quote(order, { signal }), catch: (cause) => new QuoteError({ cause }) }).pipe(
+  Work.tryPromise((signal) => sdk.quote(order, { signal })).pipe(
     Delivery.protect,
     Fallback.when(Delivery.refused, () => Effect.succeed("unavailable" as const))
   )
@@ -27,20 +27,22 @@ class Client
   static readonly layer = Layer.effect(Client, Client.make)
 }
 
+const reconcile = (order: string, exit: Exit.Exit<unknown, unknown>) => Effect.log(order, exit)
+
 const program = Effect.gen(function*() {
   yield* estimate("order-1")
-  // #region more
   const client = yield* Client
+  const order = "order-1"
+  // #region with
+  // Booking is slow and not safe to repeat. If it ends after its timeout, we want to hear how.
+  yield* client.book(order).pipe(
+    Delivery.with({ idempotent: false, timeout: "4 seconds", onLate: (exit) => reconcile(order, exit) })
+  )
+  // #endregion
 
-  // Booking is not safe to repeat, whatever the dependency's default.
-  yield* client.book("order-1").pipe(Delivery.with({ idempotent: false }))
-
-  // Every method at once. The result no longer requires Delivery.
-  const guarded = yield* Delivery.protectAll(client)
-  yield* guarded.book("order-2")
-
-  const { breaker, bulkhead } = yield* Delivery
-  yield* Effect.log(yield* breaker.state, (yield* bulkhead.stats).active)
+  // #region execution
+  const work = Effect.flatMap(Execution.remaining, (left) => Effect.log("Time left:", left))
+  yield* work.pipe(Delivery.protect, Execution.with({ key: "acme", priority: "high" }))
   // #endregion
 })
 

@@ -18,8 +18,8 @@ const timeouts = Effect.gen(function*() {
   yield* timeout(quote)
 
   // This work borrows nothing from its caller, so the caller need not wait for its clean-up.
-  const impatient = yield* Timeout.make("200 millis", { abandon: true })
-  yield* impatient(quote)
+  const strict = yield* Timeout.make("200 millis", { abandon: true })
+  yield* strict(quote)
   // #endregion
 })
 
@@ -42,7 +42,7 @@ const breakers = Effect.gen(function*() {
 
 const retries = Effect.gen(function*() {
   // #region retry
-  const retry = yield* Retry.make({ idempotent: true, times: 2, while: (error) => !(error instanceof NoSuchAddress) })
+  const retry = yield* Retry.make({ times: 2, idempotent: true })
   yield* retry(quote)
 
   const steady = yield* Retry.make({ times: 5, schedule: Schedule.spaced("1 second"), idempotent: true })
@@ -77,14 +77,13 @@ const fallbacks = Effect.gen(function*() {
 
   yield* quote.pipe(bulkhead, Fallback.when(Rejection.from("delivery"), flatRate))
   yield* quote.pipe(Fallback.tag("QuoteError", (error) => Effect.andThen(Effect.logWarning(error.cause), flatRate)))
-  yield* quote.pipe(Fallback.always(flatRate))
   // #endregion
 
   // #region lastGood
   const lastGood = yield* Fallback.lastGood<number>({
     maxEntries: 10_000,
     maxAge: "10 minutes",
-    when: (error) => !(error instanceof NoSuchAddress)
+    classify: (error) => error instanceof NoSuchAddress ? "answer" : undefined
   })
 
   const answer = yield* quote.pipe(bulkhead, lastGood("postcode-1011"))
@@ -97,7 +96,7 @@ const composed = Effect.gen(function*() {
   const timeout = yield* Timeout.make("2 seconds")
   const bulkhead = yield* Bulkhead.make({ name: "delivery", limit: 8 })
   const breaker = yield* CircuitBreaker.make({ name: "delivery" })
-  const retry = yield* Retry.make({ idempotent: true, times: 2 })
+  const retry = yield* Retry.make({ times: 2, idempotent: true })
 
   yield* quote.pipe(timeout, bulkhead, breaker, retry)
 

@@ -14,7 +14,7 @@ await Effect.gen(function*() {
   })
   yield* bulkhead(quote)
 
-  // The call returns at once, and its permit stays with the upload.
+  // The call returns at once, and its permit stays with the upload. The fiber has to start before the call returns.
   const held = Effect.scoped(Effect.andThen(Work.hold, upload))
   yield* bulkhead(Effect.forkDetach(held, { startImmediately: true }))
 
