@@ -1,5 +1,6 @@
 import { assert, describe, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Layer, Metric } from "effect"
+import { Dependency, Guard, RateLimit } from "effect-bulkhead"
 import { execFile } from "node:child_process"
 import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { dirname, join } from "node:path"
@@ -36,12 +37,47 @@ const needsRedis = (file: string) => read(file).includes("REDIS_URL")
 
 const run = async (file: string, env = {}) => {
   const options = { env: { ...process.env, ...env }, timeout: 170_000 }
-  const { stderr } = await promisify(execFile)(process.execPath, ["--import", "tsx", file], options)
+  const { stderr, stdout } = await promisify(execFile)(process.execPath, ["--import", "tsx", file], options)
   // On a slow machine a simulation reports its progress there.
   assert.strictEqual(stderr.replace(/^Simulated .* requests\n/gm, ""), "")
+  return stdout
 }
 
-it.each(programs.filter((file) => !needsRedis(file)))("%s runs", (file) => run(file))
+const README = "examples/docs/readme.ts"
+
+it.each(programs.filter((file) => !needsRedis(file) && file !== README))("%s runs", async (file) => {
+  await run(file)
+})
+
+it("the README's example prints what it says", async () => {
+  const result = "[ 'charged', 'declined', 'unknown', 'not charged' ]"
+  assert.include(read(README), result)
+  assert.include(await run(README), result)
+})
+
+it.effect("the manual lists every metric of a dependency", () => {
+  const Idle = Guard.define("idle", {
+    reasons: {},
+    make: () => ({ decide: () => Guard.admit(), gauges: { one: () => 1 } })
+  })
+  class Bare extends Dependency.Service<Bare>()("bare", {}) {}
+  class Full extends Dependency.Service<Full>()("full", {
+    rateLimit: { limit: 1, window: "1 second" },
+    bulkhead: { limit: 1, partitions: { reports: {} } },
+    guards: [Idle()],
+    breaker: {},
+    hedge: { delay: "1 second" },
+    retry: {}
+  }) {}
+  return Effect.map(Metric.snapshot, (metrics) => {
+    const page = read("docs/observability.md")
+    assert.isNotEmpty(metrics)
+    assert.deepStrictEqual(metrics.map(({ id }) => id).filter((id) => !page.includes(`\`${id}\``)), [])
+  }).pipe(
+    Effect.provide(Layer.provide(Layer.merge(Bare.layer, Full.layer), RateLimit.layerMemory)),
+    Effect.provideService(Metric.MetricRegistry, new Map())
+  )
+})
 
 describeWithRedis("the manual's programs that use Redis", () => {
   it.live.each(programs.filter(needsRedis))(

@@ -3,7 +3,11 @@ import { readdirSync, readFileSync } from "node:fs"
 // In the docs, each `ts` block follows a comment that names its source: <!-- examples/docs/file.ts --> for a whole
 // file, or <!-- examples/docs/file.ts#name --> for the lines between "// #region name" and "// #endregion".
 
-export const pages = ["README.md", ...readdirSync("docs").filter((f) => f.endsWith(".md")).map((f) => `docs/${f}`)]
+export const pages = [
+  "README.md",
+  "CHANGELOG.md",
+  ...readdirSync("docs").filter((f) => f.endsWith(".md")).map((f) => `docs/${f}`)
+]
 
 export const SNIPPET = /<!-- (examples\/[^\s#]+)(?:#(\S+))? -->\n\n```(\w+)\n[\s\S]*?^```$/gm
 
