@@ -44,9 +44,6 @@ const retries = Effect.gen(function*() {
   // #region retry
   const retry = yield* Retry.make({ times: 2, idempotent: true })
   yield* retry(quote)
-
-  const steady = yield* Retry.make({ times: 5, schedule: Schedule.spaced("1 second"), idempotent: true })
-  yield* steady(quote)
   // #endregion
 })
 
