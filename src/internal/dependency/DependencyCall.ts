@@ -1,5 +1,8 @@
+import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type { Classifier } from "../compartment/Classifier.ts"
+import type { AnyRejection } from "../compartment/Event.ts"
+import { isRejection } from "../compartment/rejection.ts"
 import type { Reporter } from "../compartment/Reporter.ts"
 import { Attempt } from "../kernel/Attempt.ts"
 import { type Claim, overlay, PLAIN } from "../kernel/Claim.ts"
@@ -7,6 +10,7 @@ import { isOverdue } from "../kernel/deadline.ts"
 import { AttemptFrame, detached } from "../kernel/execution.ts"
 import { type CallInfo, firstLive, type Frame, type Resource } from "../kernel/Frame.ts"
 import type { Leftovers } from "../kernel/Leftovers.ts"
+import { failureOf } from "../kernel/outcome.ts"
 import type { Wrap } from "../kernel/policy.ts"
 import { enter, type Stage, Step } from "../kernel/Step.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
@@ -41,7 +45,10 @@ export class Pipeline implements Stage {
   enter(work: AnyEffect, fiber: AnyFiber, enclosing: Frame | undefined): AnyEffect {
     for (const policy of this.policies) work = policy(work)
     const call = new DependencyCall(this, work, fiber, enclosing)
-    return Effect.onExitPrimitive(call.effect, (exit) => call.finish(exit))
+    return Effect.catchCause(
+      Effect.onExitPrimitive(call.effect, (exit) => call.finish(exit)),
+      (cause) => call.fail(cause)
+    )
   }
 }
 
@@ -106,6 +113,22 @@ class DependencyCall extends Step implements CallInfo, Resource {
     if (this.frame === undefined) return
     this.enclosing?.attempt?.stepEnded(false, exit, this.classifier)
     this.frame.end()
+  }
+
+  /**
+   * The dependency's own rejection promises that nothing happened. One from a call inside this one would break that
+   * promise once this one has had an effect, and as the two have one type, only a defect can keep them apart.
+   */
+  fail(cause: Cause.Cause<unknown>): AnyEffect {
+    const { name } = this.reporter
+    const error = failureOf(cause)?.error
+    if (!this.attempt.hasHadEffect || !isRejection(error) || (error as AnyRejection).compartment !== name) {
+      return Effect.failCause(cause)
+    }
+    const message =
+      `A call to ${JSON.stringify(name)} had an effect, and then a call inside it to the same dependency ` +
+      "was refused. Handle that refusal inside the work, or protect each step by itself."
+    return Effect.die(new Error(message, { cause: error }))
   }
 
   release(): void {
