@@ -7,6 +7,8 @@ import type { Frame } from "./Frame.ts"
 export interface OpenStream {
   /** The frames of the Stream's policies. */
   readonly frames: ReadonlyArray<Frame>
+  /** The fiber that runs its source, which may itself read a protected Stream. */
+  readonly sourceFiber?: AnyFiber | undefined
   /** Since when the Stream has stood still for its reader, or Infinity. */
   readonly idleSince: number
 }
