@@ -24,6 +24,9 @@ export interface BulkheadError<out Name extends string = string> extends errors.
 /** The class and Schema of the error. */
 export const BulkheadError: typeof errors.BulkheadError = errors.BulkheadError
 
+/** The error of any compartment, as `new` and the Schema give it. */
+export type { BulkheadError as AnyBulkheadError } from "./internal/admission/BulkheadError.ts"
+
 /** Why a bulkhead refused a call. */
 export type Reason = errors.Reason
 
