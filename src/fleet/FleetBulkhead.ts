@@ -8,12 +8,8 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import type * as Bulkhead from "../Bulkhead.ts"
-import { Gate } from "../internal/admission/Gate.ts"
-import { openGate } from "../internal/admission/open.ts"
-import { statsOf } from "../internal/admission/telemetry.ts"
-import { makeReporter } from "../internal/compartment/Reporter.ts"
-import { withHooks } from "../internal/kernel/Definition.ts"
-import { frameOf } from "../internal/kernel/Frame.ts"
+import { Gate, openGate, statsOf, withHooks } from "../internal/extension/admission.ts"
+import { makeReporter } from "../internal/extension/telemetry.ts"
 import { check } from "../internal/options/check.ts"
 import type { Policy } from "../Policy.ts"
 import { FleetStore } from "./FleetStore.ts"
@@ -86,7 +82,7 @@ export interface FleetBulkhead<Name extends string = string, Down extends WhenSt
  * There is none outside a fleet permit, or for a call admitted under `localLimit`.
  */
 export const fencingToken: Effect.Effect<Option.Option<number>> = Effect.withFiberSucceed((fiber) =>
-  Option.fromUndefinedOr(leaseAround(frameOf(fiber))?.token)
+  Option.fromUndefinedOr(leaseAround(fiber)?.token)
 )
 
 const DEFAULT_LEASE = 10_000

@@ -61,7 +61,7 @@ try {
     copyFileSync("examples/docs/readme.ts", join(project, "main.ts"))
     run(project, "npm", "install", source, ...pinned("effect", "typescript"))
     run(project, "npx", ...TSC, "main.ts")
-    match(run(project, process.execPath, "main.js"), /'arrives on Tuesday', 'arrives on Tuesday', 'no estimate'/)
+    match(run(project, process.execPath, "main.js"), /'charged', 'declined', 'unknown', 'not charged'/)
     console.log(`Installed from the ${kind}: the README's example type-checks and runs.`)
     if (kind !== "tarball") continue
     checkExports(project)

@@ -1,6 +1,6 @@
 import * as Exit from "effect/Exit"
-import { Permit } from "../../internal/admission/Permit.ts"
-import type { Frame } from "../../internal/kernel/Frame.ts"
+import { findPermit, type Permit } from "../../internal/extension/admission.ts"
+import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import type { LeaseLostError } from "./LeaseLostError.ts"
 
 /** One permit's part in its process's lease. */
@@ -18,13 +18,9 @@ export class Lease {
 
 export const leaseOf = (permit: Permit): Lease => permit.note as Lease
 
-/** The lease of the innermost fleet permit around `frame`. */
-export const leaseAround = (frame: Frame | undefined): Lease | undefined => {
-  for (; frame !== undefined; frame = frame.outer) {
-    if (frame.resource instanceof Permit && frame.resource.note instanceof Lease) return frame.resource.note
-  }
-  return undefined
-}
+/** The lease of the innermost fleet permit around the fiber. */
+export const leaseAround = (fiber: AnyFiber): Lease | undefined =>
+  findPermit(fiber, ({ note }) => note instanceof Lease)?.note as Lease | undefined
 
 /** Stops the work under a permit, once. Returns whether there was any to stop. */
 export const evict = (permit: Permit, error: LeaseLostError): boolean => {

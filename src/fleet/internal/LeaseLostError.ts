@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema"
-import { Blameless, CutShort } from "../../internal/kernel/outcome.ts"
+import { Blameless, CutShort } from "../../internal/extension/errors.ts"
 
 export class LeaseLostError extends Schema.TaggedError<LeaseLostError>()("LeaseLostError", {
   compartment: Schema.String,

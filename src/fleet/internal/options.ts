@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema"
-import { gateFields } from "../../internal/admission/options.ts"
+import { gateFields } from "../../internal/extension/admission.ts"
 import * as F from "../../internal/options/fields.ts"
 
 const { optional, Struct } = Schema

@@ -1,7 +1,5 @@
-import type { Gate } from "../../internal/admission/Gate.ts"
-import { gateKind } from "../../internal/admission/telemetry.ts"
-import type { Kind } from "../../internal/compartment/Registry.ts"
-import { counter, gauge } from "../../internal/compartment/series.ts"
+import { type Gate, gateKind } from "../../internal/extension/admission.ts"
+import { counter, gauge, type Kind } from "../../internal/extension/telemetry.ts"
 import type { FleetAdmission } from "./FleetAdmission.ts"
 
 export const fleetOf = (gate: Gate): FleetAdmission => gate.admission as FleetAdmission

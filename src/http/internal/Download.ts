@@ -4,8 +4,7 @@ import * as Exit from "effect/Exit"
 import type { HttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Stream from "effect/Stream"
-import { timeLeft, wasCutOff } from "../../internal/kernel/deadline.ts"
-import { frameOf } from "../../internal/kernel/Frame.ts"
+import { timeLeft, wasCutOff } from "../../internal/extension/calls.ts"
 import { formatMillis } from "../../internal/runtime/clock.ts"
 import { collect, decodeError, streamOf } from "./body.ts"
 import type { BodyClock } from "./BodyClock.ts"
@@ -86,7 +85,7 @@ export class Download implements Body {
     const silent = () =>
       timedOut(request, `the body stalled for ${formatMillis(defaultTimeout)}: set a timeout to wait longer`)
     return Effect.withFiber((fiber) => {
-      const left = timeLeft(frameOf(fiber))
+      const left = timeLeft(fiber)
       const overdue = left === Infinity
         ? Effect.andThen(
           this.clock.untilWaited(defaultTimeout),
@@ -96,7 +95,7 @@ export class Download implements Body {
       const ended = Effect.as(Deferred.await(this.ended), this.response)
       return Effect.ensuring(
         Effect.raceAllFirst([unread, overdue, Effect.andThen(publish, ended)]),
-        Effect.suspend(() => this.cut(wasCutOff(frameOf(fiber)) ? late : closed))
+        Effect.suspend(() => this.cut(wasCutOff(fiber) ? late : closed))
       )
     })
   }

@@ -5,11 +5,8 @@ import * as HttpMethod from "effect/http/HttpMethod"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Scope from "effect/Scope"
-import { timeLeft } from "../../internal/kernel/deadline.ts"
-import { holdInScope } from "../../internal/kernel/execution.ts"
-import { frameOf } from "../../internal/kernel/Frame.ts"
-import { failureOf } from "../../internal/kernel/outcome.ts"
-import { Repeat } from "../../internal/kernel/Repeat.ts"
+import { holdInScope, Repeat, timeLeft } from "../../internal/extension/calls.ts"
+import { failureOf } from "../../internal/extension/errors.ts"
 import { ClientMistake, isFault, judgeCause, ServerFault, type Site } from "./answer.ts"
 import { isIdempotentMethod } from "./idempotence.ts"
 import { watchPipelined } from "./pipelining.ts"
@@ -46,7 +43,7 @@ export const admit = <E, R>(
       let started = false
       const work = Effect.withFiber((fiber) => {
         started = true
-        const watched = timeLeft(frameOf(fiber)) === Infinity
+        const watched = timeLeft(fiber) === Infinity
           ? uploads.watch(request, restore(handler))
           : restore(handler)
         return Effect.matchCauseEffect(Effect.provideService(watched, Repeat, undefined), {

@@ -5,17 +5,15 @@ import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import type * as Scope from "effect/Scope"
-import { Judged } from "../../internal/compartment/knownErrors.ts"
+import { Repeat, timeLeft } from "../../internal/extension/calls.ts"
 import {
+  failureOf,
   isSafeMethod,
+  Judged,
   retryAfterHeader,
   statusVerdict,
   wasRedirected
-} from "../../internal/compartment/knownErrors/http.ts"
-import { timeLeft } from "../../internal/kernel/deadline.ts"
-import { frameOf } from "../../internal/kernel/Frame.ts"
-import { failureOf } from "../../internal/kernel/outcome.ts"
-import { Repeat } from "../../internal/kernel/Repeat.ts"
+} from "../../internal/extension/errors.ts"
 import { formatMillis } from "../../internal/runtime/clock.ts"
 import { buffer } from "./body.ts"
 import type { Apply } from "./source.ts"
@@ -89,7 +87,7 @@ const deliver = (response: HttpClientResponse): Attempt => {
 /** With no timeout around it, a server that never finishes would keep the permit for ever. */
 const inTime = <R>({ defaultTimeout, request }: Exchange, receive: Attempt<R>): Attempt<R> =>
   Effect.withFiber((fiber) =>
-    timeLeft(frameOf(fiber)) !== Infinity ? receive : Effect.timeoutOrElse(receive, {
+    timeLeft(fiber) !== Infinity ? receive : Effect.timeoutOrElse(receive, {
       duration: defaultTimeout,
       orElse: () =>
         Effect.fail(

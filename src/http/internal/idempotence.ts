@@ -1,7 +1,7 @@
 import type * as HttpBody from "effect/http/HttpBody"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
-import { isSafeMethod } from "../../internal/compartment/knownErrors/http.ts"
-import type { Repeat } from "../../internal/kernel/Repeat.ts"
+import type { Repeat } from "../../internal/extension/calls.ts"
+import { isSafeMethod } from "../../internal/extension/errors.ts"
 import { fitsInMemory, formOf } from "./form.ts"
 
 export const isIdempotentMethod = (method: string): boolean =>

@@ -5,7 +5,7 @@ import * as HttpClientError from "effect/http/HttpClientError"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as ProblemDetails from "effect/http/ProblemDetails"
 import * as Predicate from "effect/Predicate"
-import { CutShort } from "../../internal/kernel/outcome.ts"
+import { CutShort } from "../../internal/extension/errors.ts"
 import { isRejection, type Rejection } from "../../Rejection.ts"
 
 type Response = HttpServerResponse.HttpServerResponse

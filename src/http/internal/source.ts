@@ -2,7 +2,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
 import * as Predicate from "effect/Predicate"
-import { TypeId, type Wrap } from "../../internal/kernel/policy.ts"
+import { TypeId, type Wrap } from "../../internal/extension/calls.ts"
 import type * as Policy from "../../Policy.ts"
 
 /** A policy, a dependency (its class or its service), or a function that picks a policy for each request. A fallback in it has to answer with a `Response`. */

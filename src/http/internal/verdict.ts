@@ -3,7 +3,7 @@ import * as Duration from "effect/Duration"
 import { HttpClientError, StatusCodeError, TransportError } from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
-import { Blameless } from "../../internal/kernel/outcome.ts"
+import { Blameless } from "../../internal/extension/errors.ts"
 
 // The errors by which a policy is told about an attempt. Their verdicts come from the built-in table.
 

@@ -6,12 +6,13 @@ import { type AnyStream, streamUnder } from "../kernel/Relay.ts"
 import { enter } from "../kernel/Step.ts"
 import { assemble, type Service } from "./assemble.ts"
 import type { CallInput } from "./callOptions.ts"
+import { keyOf } from "./key.ts"
 import { declare, fromCode, fromConfig, type Plan, withOverrides } from "./options.ts"
 import { protectAll } from "./protectAll.ts"
 
 /** The class of a dependency: the key of its service, with its layers and with policies that look that service up. */
 export const makeService = (name: string, options: unknown): object => {
-  const key = Context.Service<unknown, Service>()(`effect-bulkhead/Dependency/${name}`)
+  const key = Context.Service<unknown, Service>()(keyOf(name, options))
   const declared = declare(name, options)
   const layerOf = (plan: Effect.Effect<Plan, unknown>) => Layer.effect(key, Effect.flatMap(plan, assemble))
   const through = (pick: (service: Service) => Wrap): Wrap =>

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Effectable from "effect/Effectable"
 import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import type * as Tracer from "effect/Tracer"
 import type { AnyFiber } from "./clock.ts"
 
 // What this package assumes about fibers beyond Effect's documentation. Each assumption has a contract test.
@@ -63,3 +64,15 @@ export const makeEffectable = <A extends object>(
 ): void => {
   Object.setPrototypeOf(type.prototype, Effectable.Prototype({ label: "effect-bulkhead", evaluate: evaluate as never }))
 }
+
+/** Changes the running fiber's context until the innermost effect that provided one has ended, or else for good. */
+export const setContext = (fiber: AnyFiber, context: Context.Context<never>): void => fiber.setContext(context)
+
+/** The fiber's current span. Looking it up in the context would cost more than the rest of a refusal. */
+export const spanOf = (fiber: AnyFiber): Tracer.AnySpan | undefined => fiber.cache.span
+
+/** Runs `task` once the event loop has had a turn. It goes through the fiber's scheduler, which TestClock waits for. */
+export const schedule = (fiber: AnyFiber, task: () => void): void => fiber.currentDispatcher.scheduleTask(task, 0)
+
+/** When Effect's own scheduler would make the fiber yield. */
+export const hasUsedItsTurn = (fiber: AnyFiber): boolean => fiber.currentOpCount >= fiber.cache.maxOpsBeforeYield

@@ -6,7 +6,6 @@ import * as Schema from "effect/Schema"
 import type { ConnectionOptions } from "node:tls"
 import { check } from "../../internal/options/check.ts"
 import * as F from "../../internal/options/fields.ts"
-import type { Options } from "../RedisConnection.ts"
 
 export interface Address {
   readonly host: string
@@ -80,14 +79,14 @@ const schema = Struct({
 const conceal = (value: unknown) => value === undefined ? undefined : Redacted.make(reveal(value))
 
 /** The error for a bad option quotes its value, so the secret ones are concealed first. */
-const concealed = ({ sentinel, tls, url, ...rest }: Options) => ({
+const concealed = ({ sentinel, tls, url, ...rest }: Readonly<Record<PropertyKey, unknown>>) => ({
   ...rest,
   url: conceal(url),
   tls: conceal(tls),
   sentinel: Predicate.isObject(sentinel) ? { ...sentinel, password: conceal(sentinel.password) } : sentinel
 })
 
-export const settingsOf = (options: Options): Effect.Effect<Settings> =>
+export const settingsOf = (options: unknown): Effect.Effect<Settings> =>
   Effect.map(
     check("a Redis connection", schema, Predicate.isObject(options) ? concealed(options) : {}),
     ({ sentinel = {}, timeout = DEFAULT_TIMEOUT, tls = {}, url: { secure, ...url } }) => ({

@@ -1,5 +1,5 @@
 import * as Context from "effect/Context"
-import type { Group } from "../../internal/compartment/Registry.ts"
+import type { Group } from "../../internal/extension/telemetry.ts"
 import { drawsFor, tooLate } from "./options.ts"
 import type { Load, Recording } from "./record/Recording.ts"
 import type { WorkloadRecorder } from "./record/WorkloadRecorder.ts"

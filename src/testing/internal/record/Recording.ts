@@ -1,4 +1,4 @@
-import { duplicateWarning, type Group, type Registry } from "../../../internal/compartment/Registry.ts"
+import { duplicateWarning, type Group, type Registry } from "../../../internal/extension/telemetry.ts"
 import type { Compartment } from "../../../Status.ts"
 import type { CompartmentStats, GaugeStats, Period } from "../../Measurements.ts"
 import { SimulationError } from "../SimulationError.ts"

@@ -1,7 +1,7 @@
 import * as Cause from "effect/Cause"
 import type * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
-import { failureOf } from "../../../internal/kernel/outcome.ts"
+import { failureOf } from "../../../internal/extension/errors.ts"
 import { isRejection } from "../../../Rejection.ts"
 import type { WorkloadStats } from "../../Measurements.ts"
 import { Counts } from "./Counts.ts"

@@ -7,6 +7,7 @@ import * as Exit from "effect/Exit"
 import * as MutableList from "effect/MutableList"
 import * as Scheduler from "effect/Scheduler"
 import type { AnyFiber } from "../../../internal/runtime/clock.ts"
+import { hasUsedItsTurn } from "../../../internal/runtime/fibers.ts"
 import { SimulationError } from "../SimulationError.ts"
 import { ADVICE, AsyncMonitor } from "./AsyncMonitor.ts"
 import { EventQueue, type ScheduledEvent } from "./EventQueue.ts"
@@ -159,7 +160,7 @@ export class Timeline {
         if (!monitor.inside && this.exit === undefined) {
           this.fail(new SimulationError(`A simulated fiber was woken by something outside the simulation. ${ADVICE}`))
         }
-        return fiber.currentOpCount >= fiber.cache.maxOpsBeforeYield
+        return hasUsedItsTurn(fiber)
       }
     }
   }

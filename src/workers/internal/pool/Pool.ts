@@ -5,10 +5,8 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as EffectPool from "effect/Pool"
 import * as Scope from "effect/Scope"
-import { register } from "../../../internal/compartment/Registry.ts"
-import { makeReporter, type Reporter } from "../../../internal/compartment/Reporter.ts"
-import { frameOf } from "../../../internal/kernel/Frame.ts"
-import { Hold } from "../../../internal/kernel/Hold.ts"
+import { holdAbandoned } from "../../../internal/extension/calls.ts"
+import { makeReporter, register, type Reporter } from "../../../internal/extension/telemetry.ts"
 import { formatMillis } from "../../../internal/runtime/clock.ts"
 import * as Work from "../../../Work.ts"
 import type { Settings } from "./options.ts"
@@ -142,7 +140,7 @@ export class Pool {
       return worker.kill()
     }
     return Effect.withFiber((fiber) => {
-      const hold = Hold.forAbandoned(frameOf(fiber))
+      const hold = holdAbandoned(fiber)
       Effect.runForkWith(fiber.context)(
         worker.interrupt().pipe(
           Effect.timeoutOrElse({ duration: killAfter, orElse: kill }),

@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
-import { type Kind } from "../../../internal/compartment/Registry.ts"
-import { counter, gauge } from "../../../internal/compartment/series.ts"
+import { counter, gauge, type Kind } from "../../../internal/extension/telemetry.ts"
 import type { Worker } from "./Worker.ts"
 
 /** A pool's live workers and its running totals, which metrics and `stats` read on demand. */

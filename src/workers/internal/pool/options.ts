@@ -2,7 +2,7 @@ import * as Schema from "effect/Schema"
 import { existsSync } from "node:fs"
 import { isAbsolute } from "node:path"
 import { pathToFileURL } from "node:url"
-import { gateFields, sharingFields } from "../../../internal/admission/options.ts"
+import { gateFields, sharingFields } from "../../../internal/extension/admission.ts"
 import * as F from "../../../internal/options/fields.ts"
 
 const { optional, Struct } = Schema

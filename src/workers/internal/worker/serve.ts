@@ -3,11 +3,11 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import type * as Rpc from "effect/rpc/Rpc"
-import * as RpcGroup from "effect/rpc/RpcGroup"
+import type * as RpcGroup from "effect/rpc/RpcGroup"
 import * as RpcServer from "effect/rpc/RpcServer"
-import * as Schema from "effect/Schema"
 import { isMainThread } from "node:worker_threads"
-import { trackFiber } from "../../../internal/kernel/execution.ts"
+import { trackFiber } from "../../../internal/extension/calls.ts"
+import { withStacks } from "../../../internal/runtime/rpc.ts"
 import { makeMemoryMonitor, type MemoryMessage } from "./memory.ts"
 import { PendingPromises, trackPromises } from "./PendingPromises.ts"
 
@@ -30,18 +30,6 @@ class Task {
 }
 
 export type Needs<Tasks extends Rpc.Any> = Rpc.ToHandler<Tasks> | Rpc.Middleware<Tasks> | Rpc.ServicesServer<Tasks>
-
-/** Rpc leaves stacks out of defects, since its clients may be strangers. A worker's only client is its parent. */
-const withStacks = <Tasks extends Rpc.Any>(tasks: RpcGroup.RpcGroup<Tasks>): RpcGroup.RpcGroup<Tasks> =>
-  RpcGroup.make(
-    ...Array.from(
-      tasks.requests.values(),
-      (rpc): Tasks =>
-        (rpc as unknown as Rpc.AnyWithProps).defectSchema === Schema.Defect()
-          ? Object.create(rpc, { defectSchema: { value: Schema.Defect({ includeStack: true }) } })
-          : rpc
-    )
-  ).annotateMerge(tasks.annotations)
 
 const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGroup.RpcGroup<Tasks>) {
   const protocol = yield* RpcServer.makeProtocolWorkerRunner

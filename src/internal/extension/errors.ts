@@ -1,0 +1,11 @@
+// How a subpath judges an error, and marks its own errors for the policies to judge.
+export { Classifier, classifierFields, type Verdict } from "../compartment/Classifier.ts"
+export { builtInVerdict, Guessed, Judged, retryAfterOf } from "../compartment/knownErrors.ts"
+export {
+  isSafeMethod,
+  parseRetryAfter,
+  retryAfterHeader,
+  statusVerdict,
+  wasRedirected
+} from "../compartment/knownErrors/http.ts"
+export { Blameless, CutShort, failureOf } from "../kernel/outcome.ts"
