@@ -38,7 +38,7 @@ const code = new Map(sourceFiles.map((file) => [
 ]))
 
 const imports: ReadonlyArray<Import> = [...code].flatMap(([from, text]) =>
-  [...text.matchAll(/^(?:import|export) ([^"=]*?)(?:from )?"([^"]+)"$|\bimport\("([^"]+)"\)/gm)].map((match) => {
+  [...text.matchAll(/^(?:import|export) (?:([^"=:]*?) from )?"([^"]+)"$|\bimport\("([^"]+)"\)/gm)].map((match) => {
     const path = match[2] ?? match[3]
     const isLocal = path.startsWith(".")
     return { from, to: isLocal ? posix.join(posix.dirname(from), path) : path, names: match[1] ?? "", isLocal }
@@ -110,7 +110,7 @@ it("a subpath subclasses nothing of the core's", () =>
   })))
 
 it("no folders import one another in a circle", () =>
-  // A folder within a folder is a part of it. A subpath's `internal` is not, so that it cannot lean on public modules.
+  // Deeper folders are parts of these. `testing` is one, as its internals work on the types that its modules export.
   assertNone(inCycles(local, (file) => {
     const depth = policyOf(file) !== undefined || /^workers\/internal\//.test(file) ? 3 : 2
     return subpathOf(file) === "testing" ? "testing" : posix.dirname(file).split("/").slice(0, depth).join("/")

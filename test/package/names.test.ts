@@ -1,10 +1,10 @@
 import { assert, it } from "@effect/vitest"
-import { Effect, Layer } from "effect"
+import { Effect, Layer, Schedule } from "effect"
 import { Dependency } from "effect-bulkhead"
 
 it.effect("two dependencies with one name each keep their own policies", () =>
   Effect.gen(function*() {
-    const retry = { times: 2, baseDelay: 0 } as const
+    const retry = { schedule: Schedule.recurs(2) } as const
     class Writes extends Dependency.Service<Writes>()("db", { retry, idempotent: false }) {}
     class Reads extends Dependency.Service<Reads>()("db", { retry, idempotent: true }) {}
     let runs = 0
