@@ -15,6 +15,15 @@ const headers = { "cache-control": "no-store" }
 export interface Options {
   /** Default: `"/status"`. */
   readonly path?: HttpRouter.PathInput | undefined
+  /** Names the keys of the worst circuits. Keys are often tenants, addresses or tokens. Default: `false`. */
+  readonly showKeys?: boolean | undefined
+}
+
+const withoutKeys = (compartment: Status.Compartment): Status.Compartment => {
+  const { breaker } = compartment
+  if (breaker?.circuits === undefined) return compartment
+  const worst = breaker.circuits.worst.map((each) => each.key === undefined ? each : { ...each, key: "(hidden)" })
+  return { ...compartment, breaker: { ...breaker, circuits: { ...breaker.circuits, worst } } }
 }
 
 /**
@@ -28,5 +37,9 @@ export const layer = (options: Options = {}): Layer.Layer<never, never, HttpRout
   HttpRouter.add(
     "GET",
     options.path ?? "/status",
-    Effect.map(Status.snapshot, (status) => HttpServerResponse.jsonUnsafe(status, { headers }))
+    Effect.map(Status.snapshot, ({ compartments, health }) =>
+      HttpServerResponse.jsonUnsafe(
+        { health, compartments: options.showKeys === true ? compartments : compartments.map(withoutKeys) },
+        { headers }
+      ))
   )

@@ -1,4 +1,5 @@
 import { List } from "../../collections/List.ts"
+import type { Claim } from "../../kernel/Claim.ts"
 import type { Branch } from "./Branch.ts"
 import type { Rules } from "./Circuit.ts"
 
@@ -9,7 +10,6 @@ export class Branches {
   private readonly rules: Rules
   private readonly max: number
   private readonly idleAfter: number
-  private total = 0
   private named = 0
 
   constructor(rules: Rules, max: number) {
@@ -29,16 +29,15 @@ export class Branches {
     return this.notClosed
   }
 
-  /** The child of `parent` for `name`, made if there is none. */
-  use(parent: Branch, name: string | undefined, now: number): Branch {
-    let branch = parent.child(name)
-    if (branch === undefined) {
-      branch = parent.addChild(name, this.rules)
-      this.total++
-      if (name !== undefined) this.named++
-    }
-    this.touch(branch, now)
-    return branch
+  /** The branches from a call's key up to `root`. Those that are missing are made. */
+  pathOf(root: Branch, { key, partition }: Claim, now: number): Array<Branch> {
+    const middle = this.childOf(root, partition)
+    const tip = this.childOf(middle, key)
+    // In this order, no branch is evicted before its children.
+    this.touch(tip, now)
+    this.touch(middle, now)
+    this.evict(now)
+    return [tip, middle, root]
   }
 
   noteState(branch: Branch): void {
@@ -48,11 +47,11 @@ export class Branches {
 
   evict(now: number): void {
     for (let oldest = this.byUse.first; oldest !== undefined; oldest = this.byUse.first) {
-      const isOver = this.total > this.max
-      if (!isOver && !oldest.isIdleSince(now - this.idleAfter)) return
+      const isOver = this.named > this.max
+      if (!isOver && oldest.usedAt > now - this.idleAfter) return
       const isNeeded = oldest.isBusy || (oldest.circuit.state === "Open" && now < oldest.circuit.probesAt)
       if (isOver || !isNeeded) this.remove(oldest)
-      else this.touch(oldest, now)
+      else for (let kept = oldest; kept.parent !== undefined; kept = kept.parent) this.touch(kept, now)
     }
   }
 
@@ -60,7 +59,6 @@ export class Branches {
     if (!branch.detach()) return
     this.byUse.remove(branch)
     this.notClosed.delete(branch)
-    this.total--
     if (branch.name !== undefined) this.named--
   }
 
@@ -68,8 +66,14 @@ export class Branches {
     while (this.byUse.first !== undefined) this.remove(this.byUse.first)
   }
 
+  private childOf(parent: Branch, name: string | undefined): Branch {
+    const child = parent.child(name)
+    if (child === undefined && name !== undefined) this.named++
+    return child ?? parent.addChild(name, this.rules)
+  }
+
   private touch(branch: Branch, now: number): void {
-    branch.touch(now)
+    branch.usedAt = now
     this.byUse.remove(branch)
     this.byUse.push(branch)
   }

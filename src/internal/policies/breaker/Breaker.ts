@@ -1,7 +1,6 @@
 import type * as Clock from "effect/Clock"
 import type * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
-import * as Effect from "effect/Effect"
 import { Broadcast } from "../../compartment/Broadcast.ts"
 import type { Classifier } from "../../compartment/Classifier.ts"
 import type { Reporter } from "../../compartment/Reporter.ts"
@@ -10,12 +9,13 @@ import type { Frame } from "../../kernel/Frame.ts"
 import type { Guarding } from "../../kernel/GuardRunner.ts"
 import { Refusals } from "../../kernel/Refusals.ts"
 import { type Decision, type Refusal, refusal, type Ticket } from "../../kernel/Ticket.ts"
-import { type AnyFiber, clockOf, formatMillis, nowOn } from "../../runtime/clock.ts"
-import { Branch, type Tree } from "./Branch.ts"
+import { type AnyFiber, clockOf, nowOn } from "../../runtime/clock.ts"
+import { Branch, type Passage, type Tree } from "./Branch.ts"
 import { Branches } from "./Branches.ts"
 import { BreakerTicket, type Judge, type Report } from "./BreakerTicket.ts"
+import { ChangeLog } from "./ChangeLog.ts"
 import type { Pass, Rules, State } from "./Circuit.ts"
-import { breakerRejection, describePart, type Reason } from "./CircuitBreakerError.ts"
+import { breakerRejection, type Reason } from "./CircuitBreakerError.ts"
 import { OpenTimes } from "./OpenTimes.ts"
 import type { Settings } from "./options.ts"
 
@@ -32,6 +32,11 @@ const rulesOf = (options: Settings, window: Rules["window"]): Rules => ({
   openFor: typeof options.openFor === "number" ? options.openFor : 30_000
 })
 
+const isOpen = ({ circuit }: Branch, now: number): boolean => {
+  circuit.advance(now)
+  return circuit.state === "Open" || circuit.state === "ForcedOpen"
+}
+
 /** The guard of a circuit breaker. A call has to pass the dependency's circuit, its partition's and its key's. */
 export class Breaker implements Guarding<Reason>, Judge, Tree {
   readonly name: string
@@ -45,7 +50,7 @@ export class Breaker implements Guarding<Reason>, Judge, Tree {
   readonly perKey: boolean
   readonly now = (): number => nowOn(this.clock)
   private readonly options: Settings
-  private readonly reporter: Reporter
+  private readonly log: ChangeLog
   private readonly context: Context.Context<never>
   private readonly openTimes = new WeakMap<Branch, OpenTimes>()
   /** The latest caller's clock, which is also the one to read the state by. */
@@ -58,7 +63,7 @@ export class Breaker implements Guarding<Reason>, Judge, Tree {
     const { calls = WINDOW_CALLS, duration } = options.window ?? {}
     this.name = reporter.name
     this.options = options
-    this.reporter = reporter
+    this.log = new ChangeLog(reporter)
     this.refusals = new Refusals(breakerRejection, reporter)
     this.classifier = classifier
     this.countDeadline = options.countDeadline === true
@@ -94,26 +99,25 @@ export class Breaker implements Guarding<Reason>, Judge, Tree {
     this.clock = clockOf(caller)
     const now = this.now()
     this.branches.evict(now)
-    const names = this.hasParts(claim) ? [claim.partition, claim.key] : []
-    const path = [this.root]
-    const passes: Array<Pass> = []
-    for (let branch = this.root;; path.push(branch = this.branches.use(branch, names[passes.length - 1], now))) {
-      const pass = branch.circuit.admit(now)
-      if (pass === undefined) {
-        passes.forEach((given, level) => path[level].circuit.ignore(given))
-        return this.refuse(branch, now)
+    const path = this.hasParts(claim) ? this.branches.pathOf(this.root, claim, now) : [this.root]
+    const [tip] = path
+    const passages: Array<Passage> = []
+    for (const branch of path) {
+      const passage = branch.admit(tip, now)
+      if (passage === undefined) {
+        for (const given of passages) given.branch.giveBack(given, tip)
+        return this.refuse(path.findLast((each) => isOpen(each, now)) ?? branch, now)
       }
-      if (passes.push(pass) > names.length) break
+      passages.push(passage)
     }
     const calls = path.map((branch) => branch.start())
-    const report: Report = (failed, slow) => {
-      for (let level = path.length - 1; level >= 0; level--) {
-        if (failed !== undefined) path[level].record(passes[level], calls[level], failed, slow, this.now)
-        else path[level].ignore(passes[level])
-        if (failed === undefined && level > 0 && path[level].isBlank) this.branches.remove(path[level])
-      }
-    }
-    return new BreakerTicket(this, report, path.some(({ circuit }) => circuit.state === "HalfOpen"), now)
+    const report: Report = (failed, slow) =>
+      path.forEach((branch, level) => {
+        if (failed !== undefined) return branch.record(passages[level], tip, calls[level], failed, slow)
+        branch.ignore(passages[level], tip)
+        if (branch !== this.root && branch.isBlank) this.branches.remove(branch)
+      })
+    return new BreakerTicket(this, report, path.some(({ circuit }) => circuit.state !== "Closed"), now)
   }
 
   reset(): void {
@@ -122,34 +126,21 @@ export class Breaker implements Guarding<Reason>, Judge, Tree {
   }
 
   changed(branch: Branch, from: State, to: State, manual: boolean): void {
-    const { circuit, label } = branch
-    const { name, reporter } = this
-    let why = manual ? " by hand" : ""
     if (to === "Closed") this.openTimes.delete(branch)
-    if (to === "Open") {
-      this.setOpenTime(branch)
-      const { calls, failures, slowCalls } = circuit.evidence
-      why = ` for ${formatMillis(circuit.openFor)}: of ${calls} calls, ${failures} failed and ${slowCalls} were slow`
-    }
-    // There can be thousands of keys, so theirs show only in events, metrics and the status.
-    if (label.key === undefined) {
-      const log = to === "Open" || to === "ForcedOpen" ? Effect.logWarning : Effect.logInfo
-      const part = describePart(label) || (branch === this.root ? "" : " for calls with no key or partition")
-      reporter.log(log(`Circuit breaker ${JSON.stringify(name)}${part} went from ${from} to ${to}${why}`))
-    }
+    if (to === "Open") this.setOpenTime(branch)
     if (branch !== this.root) {
       this.branches.noteState(branch)
-      return reporter.emit({ _tag: "CircuitChanged", compartment: name, ...label, from, to })
+      return this.log.ofPart(branch, from, to, this.branches.troubled.size, this.now())
     }
     if (to === "Open") this.openings++
-    reporter.emit({ _tag: "BreakerChanged", compartment: name, from, to })
+    this.log.ofDependency(branch.circuit, from, to, manual)
     this.changes.publish(to)
   }
 
   /** Whether the call needs circuits below the dependency's. A plain one does while any key or partition has one. */
   private hasParts({ key, partition }: Claim): boolean {
     if (this.options.per !== undefined) return this.perKey
-    return key !== undefined || partition !== undefined || this.branches.size > 0
+    return key !== undefined || partition !== undefined || this.branches.size > 0 || this.branches.troubled.size > 0
   }
 
   private setOpenTime(branch: Branch): void {

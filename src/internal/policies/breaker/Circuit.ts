@@ -119,9 +119,17 @@ export class Circuit {
     if (calls < (probing === undefined ? this.rules.minimumCalls : this.rules.probes)) return
     if (this.looksBad && (probing !== undefined || this.owner.mayOpen())) {
       this.lastEvidence = { calls, failures, slowCalls }
-      this.openedAt = now()
-      this.moveTo("Open")
+      this.open(now())
     } else if (probing !== undefined) this.moveTo("Closed")
+  }
+
+  open(now: number): void {
+    this.openedAt = now
+    this.moveTo("Open")
+  }
+
+  forgetCalls(): void {
+    this.window.clear()
   }
 
   /** The call says nothing about the dependency. */

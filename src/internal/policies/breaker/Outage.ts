@@ -1,28 +1,67 @@
-/** Parts that have to start failing in a row. With a third of all parts dead, that is rarer than one in a million. */
-const STREAK = 20
+/** Parts that have to start failing in a row. With a third of all parts dead, chance does that once in billions. */
+export const STREAK = 20
+
+/** Where streaks often end in a success, dead parts make most of the calls, and only a longer streak means anything. */
+const TIMES_LONGEST = 4
+const MAX_STREAK = 100
 
 /** The share of the calls that started during a streak that must be in it. The rest may be slow successes. */
 const DENSITY = 0.9
 
+/** The weight of the latest success in the averages below. */
+const WEIGHT = 0.02
+
+/** Among this many parts, dead ones that made most of the calls would be seen to call twice. */
+const MANY_PARTS = 1000
+
+/** How a part's previous call went, if it had one. */
+export type LastCall = "good" | "bad" | undefined
+
+/** Bad calls with no success among them, by the order in which they started. */
+interface Streak {
+  parts: number
+  calls: number
+  first: number
+  last: number
+}
+
 /**
- * Tells a few sick parts from a sick whole, where the parts are the keys of a partition or the partitions of a
- * dependency. Failures are widespread when most parts are failing, or when part after part begins to.
+ * Tells sick parts from a sick whole, where the parts are the keys of a partition or the partitions of a dependency.
+ * Failures are widespread in three cases:
+ *
+ * - Every part in use is failing.
+ * - Part after part begins to fail, with no success between. This needs no part to call twice.
+ * - Most parts are failing, and not just because dead parts call more often than the rest: the parts that fail also
+ *   succeed at times, or hardly any part calls twice.
  */
 export class Outage {
   private partsInUse = 0
   private partsFailing = 0
   private started = 0
-  private streak = { parts: 0, calls: 0, first: Infinity, last: -Infinity }
-  private hasStreak = false
+  private newestGood = -1
+  private streak: Streak | undefined = undefined
+  private isStreakLong = false
+  /** The longest recent streak that a success ended. */
+  private longest = 0
+  /** The share of recent successes that came from a part whose last call was bad. */
+  private recoveries = 0
+  /** The share of recent calls that were not their part's first. */
+  private repeats = 0
 
   get parts(): number {
     return this.partsInUse
   }
 
-  /** The margin keeps a small sample from looking like a majority by chance. */
   get isWidespread(): boolean {
+    return this.isStreakLong || (this.partsFailing === this.partsInUse && this.streak !== undefined) || this.isPartial
+  }
+
+  /** The third case, which is the only one that a success does not disprove. */
+  get isPartial(): boolean {
     const parts = this.partsInUse
-    return this.hasStreak || this.partsFailing >= Math.min(parts, parts / 2 + Math.sqrt(parts))
+    // The square root keeps a small sample from looking like a majority by chance.
+    const isMost = parts > 0 && this.partsFailing >= Math.min(parts, parts / 2 + Math.sqrt(parts))
+    return isMost && (this.recoveries > 1 / 3 || (parts >= MANY_PARTS && this.repeats < 0.01))
   }
 
   count(parts: number, failing: number): void {
@@ -30,28 +69,46 @@ export class Outage {
     this.partsFailing += failing
   }
 
-  /** A number for a call that starts. Failures that are slow to come would look like a streak in the order of ending. */
-  nextCall(): number {
+  /** Numbers a call that starts. In the order of ending, the timeouts of dead parts would look like a streak. */
+  start(): number {
     return this.started++
   }
 
-  recordGood(): void {
-    this.hasStreak = false
-    if (this.streak.calls > 0) this.endStreak()
+  /** Takes a number back, or the calls that a full bulkhead refuses would read as gaps in a streak. */
+  ignore(): void {
+    this.newestGood = Math.min(this.newestGood, --this.started - 1)
   }
 
-  /** `isNew` is false for a part whose last call was bad too, as the retries to dead keys come together. */
-  recordBad(call: number, isNew: boolean): void {
-    const { streak } = this
-    streak.calls++
-    streak.first = Math.min(streak.first, call)
-    streak.last = Math.max(streak.last, call)
-    if (!isNew || ++streak.parts < STREAK) return
-    this.hasStreak ||= streak.calls >= DENSITY * (streak.last - streak.first + 1)
+  record(call: number, isBad: boolean, last: LastCall): void {
+    this.repeats += (Number(last !== undefined) - this.repeats) / MANY_PARTS
+    if (isBad) this.recordBad(call, last === "bad")
+    else this.recordGood(call, last === "bad")
+  }
+
+  private recordGood(call: number, wasBad: boolean): void {
+    this.newestGood = Math.max(this.newestGood, Math.min(call, this.started - 1))
+    this.recoveries += WEIGHT * (Number(wasBad) - this.recoveries)
+    this.longest *= 1 - WEIGHT
+    // A call from before a long streak does not show that the outage is over.
+    if (this.streak === undefined || (this.isStreakLong && call < this.streak.first)) return
+    if (!this.isStreakLong) this.longest = Math.max(this.longest, this.streak.parts)
     this.endStreak()
   }
 
-  private endStreak(): void {
-    this.streak = { parts: 0, calls: 0, first: Infinity, last: -Infinity }
+  endStreak(): void {
+    this.streak = undefined
+    this.isStreakLong = false
+  }
+
+  /** A part whose last call was bad too does not lengthen a streak, as the retries to dead keys come together. */
+  private recordBad(call: number, wasBad: boolean): void {
+    if (call < this.newestGood) return
+    const streak = this.streak ??= { parts: 0, calls: 0, first: call, last: call }
+    streak.calls++
+    streak.first = Math.min(streak.first, call)
+    streak.last = Math.max(streak.last, call)
+    if (!wasBad) streak.parts++
+    if (streak.parts < Math.min(STREAK + TIMES_LONGEST * this.longest, MAX_STREAK)) return
+    this.isStreakLong ||= streak.calls >= DENSITY * (streak.last - streak.first + 1)
   }
 }

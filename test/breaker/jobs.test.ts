@@ -1,0 +1,24 @@
+import { assert } from "@effect/vitest"
+import { Effect } from "effect"
+import { Execution } from "effect-bulkhead"
+import { Jobs } from "effect-bulkhead/workers"
+import { limitOf, make, pass, testIn } from "../workers/jobsSupport.ts"
+import { all, callEach, makeBreaker, repeated } from "./support.ts"
+
+testIn(Jobs.layerMemory)(
+  "a job whose key's circuit is open waits for it, spends no attempt, and delays no other",
+  function*() {
+    const breaker = yield* makeBreaker()
+    yield* callEach(breaker, repeated(20, 1), all)
+    const runs: Array<number> = []
+    const run = (key: number) =>
+      Effect.andThen(Effect.sync(() => runs.push(key)), Execution.with({ key })(breaker(Effect.void)))
+    const jobs = yield* make(yield* limitOf(1), run, { maxAttempts: 1 })
+    yield* Effect.forEach([1, 2], (job) => jobs.offer(job))
+    yield* pass(29_000)
+    assert.deepStrictEqual(runs, [1, 2])
+    yield* pass(2000)
+    assert.deepStrictEqual(runs, [1, 2, 1])
+    assert.includeMembers(jobs.log, ["1 Succeeded #1", "2 Succeeded #1"])
+  }
+)
