@@ -2,6 +2,7 @@ import * as Cause from "effect/Cause"
 import * as Channel from "effect/Channel"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Latch from "effect/Latch"
 import * as Predicate from "effect/Predicate"
 import * as Pull from "effect/Pull"
 import * as Scope from "effect/Scope"
@@ -13,6 +14,23 @@ import { PendingPromise, PromiseWork } from "./PromiseWork.ts"
 import type { AnyStream } from "./Relay.ts"
 
 export type Source<A> = AsyncIterable<A> | ((signal: AbortSignal) => AsyncIterable<A> | PromiseLike<AsyncIterable<A>>)
+
+/** The iterables that can be read only once and have been opened, each with what its first step threw, if it did. */
+const used = new WeakMap<object, unknown>()
+
+/** A generator or other iterator, a web stream, or a Node stream. */
+const isSingleUse = (iterable: object): boolean =>
+  "next" in iterable || "getReader" in iterable || "readable" in iterable
+
+/** A retry would find a used iterable empty and take that for success, and a hedge would take elements from the first. */
+const open = (iterable: AsyncIterable<unknown>): AsyncIterator<unknown> => {
+  if (used.has(iterable)) {
+    throw used.get(iterable) ??
+      new Error("This iterable can be read only once. Give Work.fromAsyncIterable a function that opens a new one")
+  }
+  if (isSingleUse(iterable)) used.set(iterable, undefined)
+  return iterable[Symbol.asyncIterator]()
+}
 
 /** One reading of an async iterable. Each `next()` and the `return()` are promises that hold the permits around them. */
 class AsyncIteration {
@@ -43,22 +61,25 @@ class AsyncIteration {
     )
   )
 
-  /** A reader that has had enough waits for the clean-up. One that was interrupted leaves it to hold the permits. */
+  /** A reader that has had enough waits for the clean-up. One that is interrupted leaves it to hold the permits. */
   close(exit: AnyExit, fiber: AnyFiber, frame: Frame | undefined): Effect.Effect<unknown> {
     if (this.isDone || (this.iterator === undefined && this.pending === undefined)) return Effect.void
-    const cleanUp = new PromiseWork(() => this.stop(), () => undefined, true)
-    const hadEnough = Exit.isSuccess(exit) || Pull.isDoneCause(exit.cause)
-    if (hadEnough && this.pending === undefined) return Effect.ignore(cleanUp.effect) as Effect.Effect<void>
-    new PendingPromise(cleanUp, fiber, frame, { finish: () => {} }).abandon()
-    return Effect.void
+    const waits = this.pending === undefined && (Exit.isSuccess(exit) || Pull.isDoneCause(exit.cause))
+    const cleanedUp = Latch.makeUnsafe()
+    const work = new PromiseWork(() => this.stop(), () => undefined, true)
+    const cleanUp = new PendingPromise(work, fiber, frame, { finish: () => cleanedUp.openUnsafe() })
+    return Effect.map(Effect.exit(waits ? Effect.interruptible(cleanedUp.await) : Effect.void), () => cleanUp.abandon())
   }
 
   private async next(): Promise<IteratorResult<unknown>> {
+    let iterable: AsyncIterable<unknown> | undefined
     try {
       if (this.iterator === undefined) {
         const { source } = this
-        const iterable = Predicate.isFunction(source) ? await source(this.controller.signal) : source
-        this.iterator = (iterable as AsyncIterable<unknown>)[Symbol.asyncIterator]()
+        iterable = (Predicate.isFunction(source) ? await source(this.controller.signal) : source) as AsyncIterable<
+          unknown
+        >
+        this.iterator = open(iterable)
         if (this.controller.signal.aborted) return { done: true, value: undefined }
       }
       const result = await this.iterator.next()
@@ -66,6 +87,7 @@ class AsyncIteration {
       return result
     } catch (thrown) {
       this.isDone = true
+      if (iterable !== undefined && this.iterator !== undefined && used.has(iterable)) used.set(iterable, thrown)
       throw thrown
     }
   }

@@ -36,9 +36,12 @@ class Relay implements OpenStream {
   private chunk: AnyEffect | undefined = undefined
   /** What every pull gets once the source has ended. */
   private last: AnyEffect | undefined = undefined
+  /** Resumes the pull that is waiting. */
   private reader: ((result: AnyEffect) => void) | undefined = undefined
+  /** Resumes the source while it waits for demand. With false, it ends. */
   private source: ((goOn: Effect.Effect<boolean>) => void) | undefined = undefined
-  private among: Set<OpenStream> | undefined = undefined
+  /** The open Streams of the fiber that pulled last, which deadlock detection reads. */
+  private readersStreams: Set<OpenStream> | undefined = undefined
 
   constructor(policy: (work: AnyEffect) => AnyEffect, stream: AnyStream) {
     this.work = policy(Effect.withFiber((fiber) => this.read(stream, fiber)))
@@ -58,9 +61,9 @@ class Relay implements OpenStream {
     if (ready !== undefined) return resume(ready)
     const fiber = currentFiber()
     const streams = Reading.by(fiber)
-    if (streams !== this.among) {
-      this.among?.delete(this)
-      this.among = streams.add(this)
+    if (streams !== this.readersStreams) {
+      this.readersStreams?.delete(this)
+      this.readersStreams = streams.add(this)
     }
     this.reader = resume
     if (this.call === undefined) this.start(fiber)
@@ -76,14 +79,16 @@ class Relay implements OpenStream {
     if (call === undefined || this.last !== undefined) return Effect.void
     if (this.source !== undefined && (Exit.isSuccess(exit) || Pull.isDoneCause(exit.cause))) this.wakeSource(false)
     else call.interrupt()
-    this.among?.delete(this)
-    // Nobody else would see the defect of a finalizer in the source.
-    return Effect.catchCause(
-      call.result() as Effect.Effect<unknown>,
-      (cause) =>
-        Cause.hasDies(cause)
-          ? Effect.failCause(Cause.fromReasons(cause.reasons.filter(Cause.isDieReason)))
-          : Effect.void
+    this.readersStreams?.delete(this)
+    const ended = Effect.exit(call.result() as Effect.Effect<unknown>)
+    // A reader that is interrupted meanwhile passes that on, or a source that hangs in its clean-up would keep it.
+    return Effect.exit(Effect.interruptible(ended)).pipe(
+      Effect.andThen(Effect.suspend(() => (call.interrupt(), ended))),
+      Effect.flatMap((exit) => {
+        // Nobody else would see the defect of a finalizer in the source.
+        const defects = Exit.isFailure(exit) ? exit.cause.reasons.filter(Cause.isDieReason) : []
+        return defects.length === 0 ? Effect.void : Effect.failCause(Cause.fromReasons(defects))
+      })
     )
   }
 
@@ -94,7 +99,7 @@ class Relay implements OpenStream {
   }
 
   private read(stream: AnyStream, fiber: AnyFiber): AnyEffect {
-    // Only a user's own retry gets here. To read the source again would give its elements twice.
+    // A user's own policy may retry after an element has gone out. Reading again would give that element twice.
     if (this.chosen !== undefined) return this.chosen.exit ?? Effect.interrupt
     const run: Run = { frames: [], exit: undefined }
     for (let frame = frameOf(fiber); frame !== undefined && frame !== this.call; frame = frame.parent) {
@@ -132,7 +137,7 @@ class Relay implements OpenStream {
   }
 
   private ended(exit: AnyExit): void {
-    this.among?.delete(this)
+    this.readersStreams?.delete(this)
     this.last = Exit.isSuccess(exit) ? Cause.done() : exit
     if (Exit.isSuccess(exit) && exit.value !== END) this.answer(exit.value)
     else if (this.reader !== undefined) this.deliver(this.last)
