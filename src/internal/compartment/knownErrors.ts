@@ -44,6 +44,22 @@ export const builtInVerdict = (error: unknown): Verdict | undefined => {
   return judge(error, 0)
 }
 
+/** A duplicate key in Effect, PostgreSQL and MySQL, and HTTP's Conflict and Precondition Failed. */
+const CONFLICTS: ReadonlySet<unknown> = new Set(["UniqueViolation", "23505", "ER_DUP_ENTRY", 409, 412])
+
+const isConflict = (error: unknown, depth = 0): boolean =>
+  typeof error === "object" && depth <= MAX_DEPTH &&
+  (["_tag", "code", "status", "statusCode"].some((key) => CONFLICTS.has(field(error, key))) ||
+    CONFLICTS.has(field(field(error, "response"), "status")) ||
+    isConflict(field(error, "reason") ?? field(error, "cause"), depth + 1))
+
+/**
+ * Whether a caller would take the error to mean that nothing happened, although another attempt of the call may have
+ * taken effect. A conflict may even be that other attempt's doing.
+ */
+export const hidesEffect = (error: unknown, verdict: Verdict): boolean =>
+  verdict === "unsent" || verdict === "throttled" || isConflict(error)
+
 const ownRetryAfter = (error: unknown, nowMillis: number): number | undefined => {
   const retryAfter = field(error, "retryAfter")
   // MCP keeps the header's text, where a bare number is seconds.

@@ -2,13 +2,16 @@ import type * as Exit from "effect/Exit"
 import type { Classifier, Verdict } from "../compartment/Classifier.ts"
 import { builtInVerdict } from "../compartment/knownErrors.ts"
 import { isRejection } from "../compartment/rejection.ts"
-import { failureOf, outcomeOf } from "./outcome.ts"
+import { failureOf } from "./outcome.ts"
 
 interface FailedStep {
   readonly error: unknown
   /** That of the dependency or retry that the step went through, if any. */
   readonly classifier: Classifier | undefined
 }
+
+/** More failures in a row than this come from concurrent steps, and not from the policies around one step. */
+const MAX_UNJUDGED = 16
 
 /**
  * One run of work that may be repeated. It hears from each step inside it, a `Work` promise or a protected call, and
@@ -26,8 +29,13 @@ export class Attempt {
   private drained = false
   private tookEffect = false
   private pendingPromises = 0
-  /** Not judged until another step starts, as it is usually the source of the attempt's own error. */
-  private lastFailure: FailedStep | undefined = undefined
+  /** Promises and protected calls that have started and not ended. */
+  private pendingSteps = 0
+  /**
+   * The latest failure, as each policy around its step reported it, innermost first. It may have been mapped on the way.
+   * It is not judged until another step starts, as it is usually the source of the attempt's own error.
+   */
+  private unjudged: Array<FailedStep> | undefined = undefined
 
   constructor(classifier: Classifier, number: number, enclosing?: Attempt, isIdempotent = false) {
     this.isIdempotent = isIdempotent
@@ -37,7 +45,7 @@ export class Attempt {
     this.enclosing = enclosing
   }
 
-  /** Whether a step has succeeded, is still running, or ended in a way that leaves its effect unknown. */
+  /** Whether a step has succeeded or has ended in a way that leaves its effect unknown, or a promise is pending. */
   get hasHadEffect(): boolean {
     return this.tookEffect || this.pendingPromises > 0
   }
@@ -57,61 +65,74 @@ export class Attempt {
     this.enclosing?.markDrained()
   }
 
-  /** Background fibers that fork one another would otherwise keep an ever longer chain of attempts. */
+  /** Lets go of the enclosing attempt, or background fibers that fork one another would keep an ever longer chain. */
   end(): void {
     this.enclosing = undefined
   }
 
   stepStarted(isPromise: boolean): void {
-    this.judgeLastFailure()
+    this.judgeFailures()
+    this.pendingSteps++
     if (isPromise) this.pendingPromises++
     this.enclosing?.stepStarted(isPromise)
   }
 
   stepEnded(isPromise: boolean, exit: Exit.Exit<unknown, unknown>, classifier?: Classifier): void {
+    this.pendingSteps--
     if (isPromise) this.pendingPromises--
     const failure = exit._tag === "Success" ? undefined : failureOf(exit.cause)
     if (failure === undefined) this.tookEffect = true
-    else if (outcomeOf(exit) !== "refusedInside") {
-      // Promises never nest, so an earlier failure is another step's. A policy reports that of the step inside it.
-      if (isPromise) this.judgeLastFailure()
-      const known = this.lastFailure?.error === failure.error ? this.lastFailure?.classifier : undefined
-      this.lastFailure = { error: failure.error, classifier: classifier ?? known }
+    else if (!isRejection(failure.error)) {
+      // Promises never nest, so an earlier failure is another step's.
+      if (isPromise || this.unjudged?.length === MAX_UNJUDGED) this.judgeFailures()
+      ;(this.unjudged ??= []).push({ error: failure.error, classifier })
     }
     this.enclosing?.stepEnded(isPromise, exit, classifier ?? this.classifier)
   }
 
-  /** What the user's options say about the attempt's error: its own, or those of the dependency that raised it. */
+  /** What the user's options say about the attempt's error: its own, or those of a dependency that it came through. */
   ownVerdictOn(error: unknown): Verdict | undefined {
-    const step = this.lastFailure
-    return this.classifier.ownVerdictOn(error) ?? (step?.error === error ? this.lastStepVerdict : undefined)
+    return this.classifier.ownVerdictOn(error) ??
+      outermostVerdict(this.unjudged?.filter((step) => step.error === error))
   }
 
   verdictOn(error: unknown): Verdict {
     return this.ownVerdictOn(error) ?? builtInVerdict(error) ?? "failure"
   }
 
-  /** What the dependency of the last failed step said about that step's error, however it was mapped afterwards. */
+  /** What a dependency said about the error of the last failed step, however it was mapped afterwards. */
   get lastStepVerdict(): Verdict | undefined {
-    return this.lastFailure?.classifier?.ownVerdictOn(this.lastFailure.error)
+    return outermostVerdict(this.unjudged)
   }
 
   /** Whether the attempt, which failed with `error`, surely changed nothing. A rejection counts as unsent. */
   hadNoEffect(error: unknown): boolean {
-    if (!isRejection(error) && this.verdictOn(error) === "failure") return false
-    // Where the user has judged the error, it may be the last step's under another name.
-    if (this.lastFailure?.error !== error && this.ownVerdictOn(error) === undefined) this.judgeLastFailure()
-    return !this.hasHadEffect
+    if (this.tookEffect || this.pendingSteps > 0) return false
+    const steps = this.unjudged?.map((step) => step.error) ?? []
+    return !this.leavesDoubt(isRejection(error) ? steps : [...steps, error])
   }
 
-  private judgeLastFailure(): void {
-    if (this.lastFailure === undefined) return
+  /** An error that the user has judged speaks for those before it, as it is the same failure under another name. */
+  private leavesDoubt(errors: ReadonlyArray<unknown>): boolean {
+    for (const error of errors.toReversed()) {
+      const own = this.ownVerdictOn(error)
+      if (own !== undefined) return own === "failure"
+      if ((builtInVerdict(error) ?? "failure") === "failure") return true
+    }
+    return false
+  }
+
+  private judgeFailures(): void {
+    if (this.unjudged === undefined) return
     try {
-      this.tookEffect ||= this.verdictOn(this.lastFailure.error) === "failure"
+      this.tookEffect ||= this.leavesDoubt(this.unjudged.map((step) => step.error))
     } catch {
       // This runs inside other steps, which a user's `classify` that throws must not break.
       this.tookEffect = true
     }
-    this.lastFailure = undefined
+    this.unjudged = undefined
   }
 }
+
+const outermostVerdict = (steps: ReadonlyArray<FailedStep> = []): Verdict | undefined =>
+  steps.reduceRight<Verdict | undefined>((found, step) => found ?? step.classifier?.ownVerdictOn(step.error), undefined)

@@ -3,7 +3,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Recent } from "../../collections/Recent.ts"
-import { Classifier, classifierFields } from "../../compartment/Classifier.ts"
+import { Classifier, classifierFields, thrownBy } from "../../compartment/Classifier.ts"
 import { reportFallback } from "../../compartment/fallbacks.ts"
 import { builtInVerdict } from "../../compartment/knownErrors.ts"
 import { isRejection } from "../../compartment/rejection.ts"
@@ -21,17 +21,18 @@ export const options = Schema.Struct({
   maxEntries: F.whole(1, 10_000_000),
   /** An older answer is never served. */
   maxAge: F.positiveDuration,
-  /** Of the errors that are not answers, it picks those to serve an earlier value for. Default: all. */
+  /** Of the errors that are not answers, it picks those to serve an earlier value for. It gets what a promise threw. Default: all. */
   when: Schema.optional(F.callback<(error: unknown) => boolean>()),
   classify: classifierFields.classify
 })
 
 type Key = string | number
 
-/** The calls of one key that are running. One that started before `settledAt` has older news than the memory has. */
+/** The running calls of one key. */
 interface Flight {
   calls: number
-  settledAt: number
+  /** A call whose sequence number is lower began before the key's latest value or answer, and must not replace it. */
+  newest: number
 }
 
 /** The newest good value of each key, for as long as the dependency has said nothing newer. */
@@ -51,14 +52,14 @@ export class LastGood {
   forget(key: Key): void {
     this.values.delete(String(key))
     const flight = this.flights.get(String(key))
-    if (flight !== undefined) flight.settledAt = ++this.sequence
+    if (flight !== undefined) flight.newest = ++this.sequence
   }
 
   run(id: Key, work: AnyEffect): AnyEffect {
     const key = String(id)
     return Effect.acquireUseRelease(
       Effect.sync(() => {
-        const flight = this.flights.get(key) ?? { calls: 0, settledAt: 0 }
+        const flight = this.flights.get(key) ?? { calls: 0, newest: 0 }
         this.flights.set(key, flight)
         flight.calls++
         return flight
@@ -69,13 +70,13 @@ export class LastGood {
   }
 
   private attempt(key: string, flight: Flight, work: AnyEffect, fiber: AnyFiber): AnyEffect {
-    const startedAt = ++this.sequence
+    const number = ++this.sequence
     const outer = frameOf(fiber)?.attempt
     const attempt = new Attempt(this.classifier, outer?.number ?? 0, outer, outer?.isIdempotent)
     return Effect.matchEffect(asAttempt(work, attempt), {
       onSuccess: (value) => {
-        if (startedAt > flight.settledAt) {
-          flight.settledAt = startedAt
+        if (number > flight.newest) {
+          flight.newest = number
           this.values.set(key, value, nowOn(clockOf(fiber)))
         }
         return Effect.succeed({ _tag: "Fresh", value })
@@ -90,13 +91,13 @@ export class LastGood {
     })
   }
 
-  /** An answer, such as "forbidden" or "not found", is newer than the value, and so ends it. */
+  /** Whether the error may be answered with the old value. An answer, such as "forbidden", also drops that value. */
   private mayServe(key: string, attempt: Attempt, error: unknown): boolean {
     const verdict = isRejection(error) || Cause.isTimeoutError(error)
       ? "failure"
       : attempt.ownVerdictOn(error) ?? attempt.lastStepVerdict ?? builtInVerdict(error)
-    const serves = verdict !== "answer" && (this.options.when?.(error) ?? true)
-    // An unknown error that `when` keeps from being answered may well be an answer too.
+    const serves = verdict !== "answer" && (this.options.when?.(thrownBy(error)) ?? true)
+    // An unknown error that `when` rejects is taken to be an answer.
     if (!serves && (verdict ?? "answer") === "answer") this.forget(key)
     return serves
   }

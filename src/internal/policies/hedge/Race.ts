@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { Classifier } from "../../compartment/Classifier.ts"
+import { hidesEffect } from "../../compartment/knownErrors.ts"
 import { Attempt } from "../../kernel/Attempt.ts"
 import { Call } from "../../kernel/Call.ts"
 import type { Frame, Overrides } from "../../kernel/Frame.ts"
@@ -145,12 +146,16 @@ export class Race {
     this.resume?.(Effect.void)
   }
 
-  /** An error that says that nothing happened must not hide an attempt that may have taken effect. */
+  /**
+   * The caller gets the error that ranks highest, and the first attempt's among equals. One that says that nothing
+   * happened must not hide an attempt that may have taken effect.
+   */
   private rankOf(exit: AnyExit): number {
     const failure = exit._tag === "Failure" ? failureOf(exit.cause) : undefined
-    const verdict = failure === undefined ? "failure" : this.rules.classifier.safeVerdictOn(failure.error)
+    if (failure === undefined) return 2
+    const verdict = this.rules.classifier.safeVerdictOn(failure.error)
     // The dependency has said no, and would say so again.
     if (verdict === "answer" || verdict === "throttled") this.close()
-    return verdict === "unsent" || verdict === "throttled" ? 1 : 2
+    return hidesEffect(failure.error, verdict) ? 1 : 2
   }
 }

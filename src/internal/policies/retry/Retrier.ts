@@ -6,7 +6,7 @@ import * as Pull from "effect/Pull"
 import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
 import { type Classifier, thrownBy } from "../../compartment/Classifier.ts"
-import { Guessed, retryAfterOf } from "../../compartment/knownErrors.ts"
+import { Guessed, hidesEffect, retryAfterOf } from "../../compartment/knownErrors.ts"
 import { isRejection } from "../../compartment/rejection.ts"
 import { annotate, type Reporter } from "../../compartment/Reporter.ts"
 import { Attempt } from "../../kernel/Attempt.ts"
@@ -32,7 +32,7 @@ const backoff = (base: number, cap: number): Schedule.Schedule<unknown> =>
     )
   )
 
-/** Callers that were given one time to come back must not all come at once. Each adds up to half, as time allows. */
+/** Callers that were given one time to come back must not all come at once. Each waits up to half as long again. */
 const spread = (retryAfter: number, timeLeft: number): Effect.Effect<number> =>
   retryAfter === 0
     ? Effect.succeed(0)
@@ -40,6 +40,13 @@ const spread = (retryAfter: number, timeLeft: number): Effect.Effect<number> =>
       Random.next,
       (random) => retryAfter + random * Math.max(0, Math.min(retryAfter, timeLeft - retryAfter)) / 2
     )
+
+/** Whether the way that an attempt ended would tell its caller that nothing happened. */
+const seemsUndone = ({ attempt, hasEmitted }: AttemptFrame, cause: Cause.Cause<unknown>): boolean => {
+  const failure = failureOf(cause)
+  if (failure === undefined || hasEmitted) return false
+  return isRejection(failure.error) || hidesEffect(failure.error, attempt.verdictOn(failure.error))
+}
 
 export interface RetryStats {
   readonly calls: number
@@ -121,7 +128,7 @@ export class Retrier {
       return true
     }
     this.totals.withheld++
-    // An adapter has decided for its call, and the remedy would be one of its own options.
+    // Where an adapter such as the HTTP client decides, `idempotent: true` is not the remedy.
     if (repeat === undefined) this.explain(attempt.verdictOn(error) === "failure")
     return false
   }
@@ -138,7 +145,8 @@ export class Retrier {
     let uncertain: Cause.Cause<unknown> | undefined
     for (let retries = 1;; retries++) {
       const { error } = failureOf(cause)!
-      if (frame.attempt.verdictOn(error) === "failure") uncertain = cause
+      if (!seemsUndone(frame, cause)) uncertain = cause
+      else if (frame.attempt.hasHadEffect) uncertain ??= cause
       const next = yield* Pull.catchDone(step(clock.currentTimeMillisUnsafe(), error), () => Effect.undefined)
       const left = ownTimeLeft(enclosing, caller)
       const asked = retryAfterOf(error, clock.currentTimeMillisUnsafe())
@@ -155,14 +163,12 @@ export class Retrier {
       frame = this.frameFor(frame.attempt.nextNumber(), caller, enclosing, frame.attempt.isIdempotent)
       const exit = yield* Effect.exit(runInFrame(work, caller, frame))
       if (exit._tag === "Success") return this.recovered(exit.value)
-      // A rejection says that the call never started, and an earlier attempt did.
-      if (outcomeOf(exit) === "refusedInside" && !frame.hasEmitted) return yield* Effect.failCause(uncertain ?? cause)
+      // A rejection would tell the caller that the call never started, although an earlier attempt did.
+      const neverStarted = outcomeOf(exit) === "refusedInside" && !frame.hasEmitted && !frame.attempt.hasHadEffect
+      if (neverStarted) return yield* Effect.failCause(uncertain ?? cause)
       cause = exit.cause
       if (this.mayRetry(frame, cause, retries)) continue
-      const last = failureOf(cause)
-      const didNothing = last !== undefined && !frame.hasEmitted &&
-        /unsent|throttled/.test(frame.attempt.verdictOn(last.error))
-      return yield* Effect.failCause(didNothing ? uncertain ?? cause : cause)
+      return yield* Effect.failCause(seemsUndone(frame, cause) ? uncertain ?? cause : cause)
     }
   }
 
@@ -188,7 +194,7 @@ export class Retrier {
         "its error does not show that it had no effect",
         `have \`classify\` return "unsent" or "throttled" for errors that do`
       ]
-      : ["an earlier step of it had succeeded", "protect each step by itself"]
+      : ["an earlier step of it may have taken effect", "protect each step by itself"]
     this.reporter.log(Effect.logWarning(
       `${subject} was not retried, because ${why}. If it is safe to repeat, set \`idempotent: true\`. ` +
         `Otherwise ${remedy}. This is logged once.`
