@@ -34,6 +34,7 @@ const millisOf = (input: unknown): number | undefined => input === undefined ? u
 
 /** The checked options, or what is wrong with them. */
 export const checkCall = (rules: CallRules, input: CallInput, idempotent: boolean): CheckedCall | Error => {
+  if (typeof input !== "object" || input === null) return invalidCall(rules, "options", "an object", input)
   const { hedge, onLate, retry } = input
   const timeout = millisOf(input.timeout)
   const deadline = millisOf(input.deadline)

@@ -25,9 +25,14 @@ export interface Info {
   readonly hasHadEffect: boolean
 }
 
-/** A dependency's `with` counts, unless an `Execution.with` inside the call has had the last word. */
-const claimOf = (frame: Frame | undefined): Claim =>
-  frame === undefined ? PLAIN : frame.call?.outerClaim === frame.claim ? frame.call.claim : frame.claim
+/** The claim of the dependency's call, but for what an `Execution.with` inside that call has changed. */
+const claimOf = (frame: Frame | undefined): Claim => {
+  if (frame?.call === undefined) return frame?.claim ?? PLAIN
+  const { call, claim } = frame
+  const pick = <K extends keyof Claim>(field: K) =>
+    (claim[field] === call.outerClaim[field] ? call.claim : claim)[field]
+  return { key: pick("key"), partition: pick("partition"), rank: pick("rank"), weight: call.claim.weight }
+}
 
 export const infoOf = (fiber: AnyFiber, frame: Frame | undefined, claim: Claim = claimOf(frame)): Info => {
   const live = firstLive(frame)

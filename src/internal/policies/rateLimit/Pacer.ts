@@ -20,7 +20,7 @@ import { rateLimitRejection, type Reason } from "./RateLimitError.ts"
 
 type Answer = Ticket | Refusal<Reason>
 
-/** A frozen Redis never answers. */
+/** How long the store has to answer. Without a limit, a frozen Redis would hang every caller. */
 const STORE_TIMEOUT = 1000
 
 const TURN: Ticket = { _tag: "Admit", needs: "nothing" }
@@ -34,7 +34,7 @@ export class Pacer implements Guarding<Reason>, Drainable {
   readonly name: string
   readonly options: typeof settings.Type
   readonly refusals: Refusals<Reason>
-  /** Opens when it closes, as a turn leaves nothing to wait for. */
+  /** Opens as soon as the rate limit closes: it does not follow running work, so it has nothing to wait for. */
   readonly drained: Latch.Latch = Latch.makeUnsafe()
   private readonly turnstile: Gate
   private readonly inLine: GuardRunner<BulkheadError["reason"]>
@@ -91,6 +91,7 @@ export class Pacer implements Guarding<Reason>, Drainable {
     return Effect.match(this.consume, {
       onSuccess: () => {
         this.storeFailed = false
+        if (this.turnstile.isClosed) return CLOSED
         this.turns++
         return TURN
       },
