@@ -87,7 +87,7 @@ class Relay implements OpenStream {
       Effect.flatMap((exit) => {
         // Nobody else would see the defect of a finalizer in the source.
         const defects = Exit.isFailure(exit) ? exit.cause.reasons.filter(Cause.isDieReason) : []
-        return defects.length === 0 ? Effect.void : Effect.failCause(Cause.fromReasons(defects))
+        return defects.length === 0 ? Effect.void : Effect.failCause(Cause.fromReasons<never>(defects))
       })
     )
   }
