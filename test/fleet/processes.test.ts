@@ -1,10 +1,8 @@
 import { assert, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { execFileSync, spawnSync } from "node:child_process"
-import { mkdirSync, mkdtempSync, rmSync } from "node:fs"
-import { resolve } from "node:path"
 import { startProvider } from "../../examples/fleet/provider.ts"
 import { startReplica } from "../../examples/fleet/replicas.ts"
+import { FIRST_RELEASE, firstRelease, hasHistory } from "../firstRelease.ts"
 import { command, describeWithRedis, liveTest, redisServer } from "../redis.ts"
 import { resultOf } from "../support.ts"
 import { becomes, join, queue, redisBackend, until } from "./support.ts"
@@ -34,23 +32,6 @@ const noneHangs = Effect.fnUntraced(function*(replica: Replica) {
 const skewed = (minutes: number) => ({
   nodeFlags: ["--import", `data:text/javascript,const now = Date.now; Date.now = () => now() + ${minutes * 60_000}`]
 })
-
-const FIRST_RELEASE = "17e3db5"
-
-const hasHistory = spawnSync("git", ["cat-file", "-e", `${FIRST_RELEASE}^{commit}`]).status === 0
-
-/** Inside this checkout, so that it finds node_modules. */
-const firstRelease = Effect.acquireRelease(
-  Effect.sync(() => {
-    mkdirSync(".build", { recursive: true })
-    const root = resolve(mkdtempSync(".build/0.1.0-"))
-    const paths = ["src", "examples/fleet", "package.json", "tsconfig.json"]
-    const input = execFileSync("git", ["archive", FIRST_RELEASE, ...paths], { maxBuffer: 2 ** 26 })
-    execFileSync("tar", ["-x", "-C", root], { input })
-    return root
-  }),
-  (root) => Effect.sync(() => rmSync(root, { recursive: true }))
-)
 
 describeWithRedis("a fleet of real processes", () => {
   liveTest("stays within its limit while processes join and are killed, with clocks minutes apart", function*() {

@@ -1,9 +1,10 @@
 import { assert, describe } from "@effect/vitest"
 import { Clock, Data, Duration, Effect, Layer, Schedule, Schema } from "effect"
-import { Bulkhead, CircuitBreaker, RateLimit, Work } from "effect-bulkhead"
+import { Bulkhead, CircuitBreaker, Execution, RateLimit, Work } from "effect-bulkhead"
 import { Jobs } from "effect-bulkhead/workers"
 import { PersistedQueue } from "effect/persistence"
 import { SqlError } from "effect/sql"
+import { dependency } from "../errors/support.ts"
 import { start } from "../support.ts"
 import { limitOf, make, pass, testIn } from "./jobsSupport.ts"
 
@@ -90,7 +91,7 @@ for (const [name, store] of Object.entries(stores)) {
       assert.deepStrictEqual(jobs.log, ["1 Running #1", "1 Waiting #1", "1 Running #1", "1 Succeeded #1"])
     })
 
-    test("whose refusals cannot be foreseen lasts most of a day, and then spends its attempts", function*() {
+    test("that does unprotected work and is then refused runs ever more rarely for a day, and then fails", function*() {
       const full = (yield* Bulkhead.make({ name: "db", limit: 2, perKey: { limit: 1 } })).with({ key: "a" })
       yield* start(full(Effect.never))
       const { run, times } = timed(() => full(Effect.void))
@@ -203,6 +204,27 @@ for (const [name, store] of Object.entries(stores)) {
         assert.deepStrictEqual(jobs.log, ["1 Running #1", "1 Failed #1"])
       })
     }
+
+    test("goes by the verdicts of a dependency that it calls", function*() {
+      const api = yield* dependency({ classify })
+      const { run, times } = timed((runs) =>
+        api.protect<never, unknown, never>(runs < 3 ? busyFor(MINUTE) : new NoSuchUser())
+      )
+      const jobs = yield* make(yield* limitOf(1), run, { idempotent: false })
+      yield* jobs.offer(1)
+      yield* pass(HOUR)
+      assert.deepStrictEqual(times, [0, MINUTE, 2 * MINUTE])
+      assert.match(jobs.log.at(-1)!, /^1 Failed/)
+    })
+
+    test("can read its attempt, and that it may be repeated, from Execution", function*() {
+      const seen: Array<string> = []
+      const note = Effect.map(Execution.current, ({ attempt, mayRepeat }) => seen.push(`${attempt} ${mayRepeat}`))
+      const jobs = yield* make(yield* limitOf(1), () => Effect.flip(note), { maxAttempts: 2 })
+      yield* jobs.offer(1)
+      yield* pass(MINUTE)
+      assert.deepStrictEqual(seen, ["0 true", "1 true"])
+    })
 
     test("is retried if classify throws", function*() {
       const jobs = yield* make(yield* limitOf(1), () => Effect.fail("no paper"), {

@@ -3,9 +3,11 @@ import { Clock, Deferred, Duration, Effect, Layer, Schedule, Schema, type Scope 
 import { RedisConnection } from "effect-bulkhead/redis"
 import { Jobs, WorkerPool } from "effect-bulkhead/workers"
 import { PersistedQueue, Redis } from "effect/persistence"
+import { spawn } from "node:child_process"
 import { once } from "node:events"
-import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs"
+import { copyFileSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
+import { firstRelease, hasHistory } from "../firstRelease.ts"
 import {
   command,
   describeWithRedis,
@@ -323,6 +325,39 @@ describeWithRedis("Jobs.layerRedis", () => {
     yield* Effect.retry(Effect.andThen(jobs.offer(1, { id: "1" }), expireLocks), Schedule.spaced(20))
     yield* eventually(() => jobs.log.includes("1 Succeeded #1") && jobs.log.includes("100 Succeeded #2"))
   }, LOCK["our store"])
+
+  if (!hasHistory) it.skip("opens whole the jobs of a real 0.1.0 process (this clone lacks that release)")
+  else {
+    test("opens whole the jobs of a real 0.1.0 process, in each state that it left them", on, function*({ url }) {
+      const cwd = yield* firstRelease
+      copyFileSync(join(root, "test/workers/fixtures/everyState.ts"), join(cwd, "src/everyState.ts"))
+      const child = yield* Effect.acquireRelease(
+        Effect.sync(() =>
+          spawn(process.execPath, ["--import", "tsx", "src/everyState.ts", url], { cwd, stdio: "inherit" })
+        ),
+        (child) => Effect.sync(() => child.kill("SIGKILL"))
+      )
+      assert.deepStrictEqual(yield* Effect.promise(() => once(child, "exit")), [null, "SIGKILL"])
+      yield* expireLocks
+      const delayed = yield* send<Array<string>>("ZRANGE", "effectq:reports:delayed", "0", "-1")
+      yield* send("ZADD", "effectq:reports:delayed", ...delayed.flatMap((record) => ["0", record]))
+
+      const ran: Record<string, unknown> = {}
+      const jobs = yield* Jobs.make({
+        name: "reports",
+        schema: Schema.Struct({ text: Schema.String, cents: Schema.BigInt, due: Schema.Date }),
+        bulkhead: yield* limitOf(2),
+        maxAttempts: 2,
+        run: (job, { attempts, id }) => Effect.sync(() => ran[id] = { ...job, attempts })
+      })
+      const job = { text: `"Zoë" 🧾\n`, cents: 2n ** 64n, due: new Date(1e12) }
+      yield* Effect.forEach(["done", "dead"], (id) => jobs.offer(job, { id }))
+      yield* until(send<Array<string>>("KEYS", "effectq:*"), ({ length }) => length === 2)
+      const [first, second] = [1, 2].map((attempts) => ({ ...job, attempts }))
+      assert.deepStrictEqual(ran, { queued: first, delayed: first, retrying: second, running: second })
+      assert.deepStrictEqual((yield* failedIn("effectq:reports:failed")).map(({ id }) => id), ["dead"])
+    }, LOCK["our store"])
+  }
 
   test("starts while Redis is down, and says so", on, function*(server) {
     yield* server.stop

@@ -15,7 +15,7 @@ const HAND_BACK_MILLIS = 100
 /** The pause when there is no permit, and after a job was put back. */
 export const PAUSE_MILLIS = 250
 
-/** The longest pause for another queue's turn. Each claim meanwhile risks a job's attempt, but new jobs must not starve. */
+/** The longest pause while another queue's job runs alone. A job claimed meanwhile may lose an attempt, but none starves. */
 const MAX_TURN_PAUSE_MILLIS = 5000
 
 /**

@@ -76,8 +76,8 @@ export class JobQueue<Job> {
     return this.factory.make({
       name,
       schema: this.options.schema,
-      // We decide when a job has failed, since the store cannot tell `onState`. This ends only a job that kills its
-      // process before that is asked, such as one too large to decode.
+      // `nextAfter` decides when a job has failed, since the store cannot tell `onState`. The store's own limit ends only
+      // a job that kills its process before it gets that far, such as one too large to decode.
       maxAttempts: this.options.maxAttempts + 2 * (MAX_PUT_BACKS + 1),
       retrySchedule: Schedule.modifyDelay(Schedule.forever, () => Effect.sync(() => Duration.millis(delay())))
     })
@@ -106,7 +106,7 @@ export class JobQueue<Job> {
               (cause) => Effect.andThen(this.options.onStoreFailure(cause), Effect.interrupt)
             )
             if (note !== undefined) noted = id
-            // A note from the future is that of an earlier job with this id.
+            // A note about a later delivery than this one belongs to an earlier job that had the same id.
             const isCurrent = note !== undefined && note.lastRetried < number
             settlement = yield* handle(job, id, { number, note: isCurrent ? note : NO_NOTE })
             return yield* signal(settlement)
@@ -118,7 +118,7 @@ export class JobQueue<Job> {
     })
   }
 
-  /** Outlasts a short outage, as the store's own writes do. A job whose note is lost reads as having lost its process. */
+  /** Retries through a short outage, because a job whose note is lost looks as if it had lost its process. */
   save(id: string, note: Note): Effect.Effect<unknown> {
     return this.notes.set(this.options.name, id, note).pipe(
       Effect.retry({ schedule: Schedule.spaced("500 millis"), times: 20 }),

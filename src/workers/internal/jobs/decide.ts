@@ -32,7 +32,7 @@ export const attemptsOf = ({ note, number }: Delivery): number => number - note.
 
 /**
  * How a job may run, given that earlier deliveries of it may have lost their process. With notes that are not shared, a
- * retry by another process looks the same. `failuresAreCommon` then says that this is the likelier story.
+ * retry by another process looks the same. `failuresAreCommon` then says that a retry is more likely.
  */
 export const wayToRun = (
   rules: Rules,
@@ -44,12 +44,12 @@ export const wayToRun = (
   const attemptsLeft = rules.maxAttempts - attemptsOf(delivery)
   if (lost === 0) return "with others"
   if (!rules.idempotent) return "never"
-  // A retry runs beside other jobs, so the loss of its process may be their doing and must not be its end.
+  // A retry runs beside other jobs, which may have killed the process. So it gets one more run, alone.
   if (attemptsLeft < 0) return lost === 1 && lastRetried > 0 ? "alone" : "never"
   return !rules.sharedNotes && failuresAreCommon && attemptsLeft > 0 ? "with others" : "alone"
 }
 
-/** How long to hold a job that is not due, or whose refuser still has no room. The longer that lasts, the longer this is. */
+/** How long to hold a job that is not due, or whose refuser still has no room. It grows with the time already waited. */
 export const holdTime = ({ notBefore }: Note, now: number): number =>
   Math.min(now < notBefore ? notBefore - now : Math.max(now - notBefore, FIRST_BACKOFF_MILLIS), MAX_HOLD_MILLIS)
 
@@ -68,10 +68,10 @@ export const nextAfter = (rules: Rules, delivery: Delivery, setback: Setback, no
     const delay = Math.max(setback.retryAfter, Math.min(FIRST_BACKOFF_MILLIS * 2 ** note.putBacks, MAX_BACKOFF_MILLIS))
     const held = { ...note, putBacks: note.putBacks + 1, notBefore: now + delay, refuser: setback.refuser }
     if (delay <= MAX_HOLD_MILLIS) return { _tag: "putBack", note: held }
-    // A store delays only a job whose delivery it counts, and only a shared note can take that back for every process.
+    // The store counts every delivery that it delays. A shared note tells all processes not to count this one.
     const stored = { ...held, lastRetried: number }
     if (rules.sharedNotes) return { _tag: "putBack", note: { ...stored, excused: note.excused + 1 }, delay }
-    // Without one, an attempt is the price of making the other processes wait too. Only `retryAfter` is worth it.
+    // With no shared note, a delay in the store costs an attempt. Only a long `retryAfter` justifies that.
     const isWorthAnAttempt = !isLast && setback.refuser === undefined && setback.retryAfter > MAX_HOLD_MILLIS
     return isWorthAnAttempt ? { _tag: "retried", note: stored, delay } : { _tag: "putBack", note: held }
   }

@@ -18,10 +18,10 @@ export interface Handler<Job> extends Rules, RunOptions {
   readonly onState: (state: State<unknown, unknown>, job: Job, attempt: Attempt) => Effect.Effect<void>
 }
 
-/** A process that has retried a job this recently expects that others have too. */
+/** For this long after it has retried a job, a process assumes that a job with no note is another process's retry. */
 const COMMON_FAILURES_MILLIS = 600_000
 
-/** So does one that has run this many jobs alone and lived. A backlog of others' retries would otherwise crawl. */
+/** It assumes the same after this many runs alone, or a backlog of other processes' retries would run one at a time. */
 const HARMLESS_RUNS_ALONE = 32
 
 const RETURN: Settlement = { _tag: "Return" }

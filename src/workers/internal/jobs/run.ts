@@ -40,7 +40,7 @@ const PERMANENT: ReadonlyArray<string> = ["Deadlock", "DeadlinePassed", "TooHeav
 const shareOf = ({ compartment, reason }: BulkheadError): string =>
   JSON.stringify([compartment, reason._tag, "partition" in reason && reason.partition, "key" in reason && reason.key])
 
-/** A policy does not tell its name, so this asks it for one more permit, and compares the refusals. */
+/** Whether `bulkhead` raised the error. A policy does not tell its name, so this asks for a permit and compares refusals. */
 const isRefusalBy = (bulkhead: Limiter, error: unknown): Effect.Effect<boolean> =>
   error instanceof BulkheadError && error.reason._tag.endsWith("Full")
     ? Effect.matchCauseEffect(tryPermit(bulkhead), {
@@ -85,9 +85,9 @@ export const runOnce = Effect.fnUntraced(function*(
   before: Effect.Effect<void>,
   job: Effect.Effect<unknown, unknown>
 ): Effect.fn.Return<Ending> {
-  const attempt = new Attempt(options.classifier, number)
+  const attempt = new Attempt(options.classifier, number, undefined, options.idempotent)
   let refusedByItself = false
-  // A fiber that is interrupted from outside runs no handler, so this one sees only what the job brought about.
+  // An interruption from outside skips this handler, so any interruption that it sees came from inside the job.
   const watched = Effect.catchCause(
     asAttempt(job, attempt),
     Effect.fnUntraced(function*(cause) {

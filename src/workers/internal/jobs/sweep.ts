@@ -30,7 +30,7 @@ const aliasesOf = (name: string): () => string => {
 type Queue<Job> = PersistedQueue.PersistedQueue<Job>
 
 export interface Sweep {
-  /** `queue.take`, with an eye on the fibers that the store starts for it, and not on those of `handle`. */
+  /** `queue.take`, which also watches the fibers that the store starts, to see its sweep end. */
   readonly take: <Job, A, E>(
     queue: Queue<Job>,
     handle: (job: Job, delivery: { readonly id: string; readonly attempts: number }) => Effect.Effect<A, E>
