@@ -6,6 +6,7 @@
  */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type * as Types from "effect/Types"
@@ -158,6 +159,10 @@ const header = Schema.Struct({
     "letters and digits, such as \"throttle\"",
     (input) => /^[a-z][a-z\d]*$/i.test(String(input)) ? input : undefined
   ),
+  options: F.field(
+    `options named anything but "name" and "classify", which every guard has`,
+    (input) => Predicate.hasProperty(input, "name") || Predicate.hasProperty(input, "classify") ? undefined : input
+  ),
   make: F.callback()
 })
 
@@ -181,7 +186,7 @@ export const define = <const Kind extends string, const Reason extends string, O
     readonly make: (options: Values<O>) => Decider<NoInfer<Reason>> | Effect.Effect<Decider<NoInfer<Reason>>, never, R>
   }
 ): Definition<Kind, Reason, O, Exclude<R, Scope.Scope>> => {
-  checkNow("Guard.define", header, { kind, make })
+  checkNow("Guard.define", header, { kind, options: options ?? {}, make })
   const all = Object.entries(options ?? {} as Options)
   const schema = Schema.Struct(Object.fromEntries(all.map(([key, { field }]) => [key, field])))
   const withDefaults = (input: Readonly<Record<string, unknown>> = {}) => ({

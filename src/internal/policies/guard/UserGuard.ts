@@ -1,4 +1,5 @@
 import * as Cause from "effect/Cause"
+import type * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
@@ -51,10 +52,10 @@ export type UserDecision<R extends string = string> =
 export interface Decider<R extends string = string> {
   /** Runs for each call, and again after each wait. It must not block. */
   readonly decide: (call: Arrival) => UserDecision<R>
-  /** Read for the metrics, the status and `stats`. */
-  readonly gauges?: Readonly<Record<string, () => number>> | undefined
+  /** Read for the metrics, the status and `stats`. `now` is on the same clock as a call's. */
+  readonly gauges?: Readonly<Record<string, (now: number) => number>> | undefined
   /** What is wrong now, in words. Any makes the compartment degraded. */
-  readonly problems?: (() => ReadonlyArray<string>) | undefined
+  readonly problems?: ((now: number) => ReadonlyArray<string>) | undefined
 }
 
 const MAX_WAITING = 10_000
@@ -72,6 +73,8 @@ export class UserGuard implements Guarding<Reason>, Drainable {
   private readonly explanations: Readonly<Record<string, string>>
   private readonly reporter: Reporter
   private readonly classifier: Classifier
+  /** The latest caller's clock, which is also the one to read gauges by. */
+  private clock: Clock.Clock
   private admissions = 0
   private waiters = 0
   private isClosed = false
@@ -82,8 +85,10 @@ export class UserGuard implements Guarding<Reason>, Drainable {
     reasons: Readonly<Record<string, string>>,
     decider: Decider,
     reporter: Reporter,
-    classifier: Classifier
+    classifier: Classifier,
+    clock: Clock.Clock
   ) {
+    this.clock = clock
     this.kind = kind
     this.name = reporter.name
     this.explanations = { ...COMMON_REASONS, ...reasons }
@@ -102,9 +107,14 @@ export class UserGuard implements Guarding<Reason>, Drainable {
     return this.waiters
   }
 
+  get now(): number {
+    return nowOn(this.clock)
+  }
+
   decide(caller: AnyFiber, enclosing: Frame | undefined, claim: Claim, since?: number): Decision<Reason> {
     if (this.isClosed) return this.refuse("Closed")
-    const now = nowOn(clockOf(caller))
+    this.clock = clockOf(caller)
+    const { now } = this
     const random = (): number => caller.getRef(Random.Random).nextDoubleUnsafe()
     const decision = this.decider.decide({
       ...infoOf(caller, enclosing, claim),
@@ -112,7 +122,7 @@ export class UserGuard implements Guarding<Reason>, Drainable {
       waited: now - (since ?? now),
       random
     })
-    if (decision?._tag === "Refuse" && decision.reason in this.explanations) {
+    if (decision?._tag === "Refuse" && Object.hasOwn(this.explanations, decision.reason)) {
       return this.refuse(decision.reason, decision.retryAfter)
     }
     if (decision?._tag === "Admit") {
@@ -157,7 +167,11 @@ export class UserGuard implements Guarding<Reason>, Drainable {
     try {
       return run()
     } catch (defect) {
-      if (!this.hasThrown) this.reporter.log(Effect.logError(`Guard ${JSON.stringify(this.kind)} threw`, defect))
+      if (!this.hasThrown) {
+        this.reporter.log(
+          Effect.logError(`Guard ${JSON.stringify(this.kind)} of ${JSON.stringify(this.name)} threw`, defect)
+        )
+      }
       this.hasThrown = true
       return undefined
     }

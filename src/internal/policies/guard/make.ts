@@ -9,6 +9,7 @@ import { counter, gauge } from "../../compartment/series.ts"
 import { withHooks } from "../../kernel/Definition.ts"
 import { guardPolicy } from "../../kernel/GuardRunner.ts"
 import { Refusals } from "../../kernel/Refusals.ts"
+import { clockOf } from "../../runtime/clock.ts"
 import type { Reason } from "./GuardError.ts"
 import { type Decider, UserGuard } from "./UserGuard.ts"
 
@@ -20,7 +21,8 @@ export const GuardStats = Schema.Struct({
   gauges: Schema.Record(Schema.String, Schema.Number)
 })
 
-const gaugeOf = (guard: UserGuard, name: string): number => guard.safely(() => guard.decider.gauges![name]()) ?? NaN
+const gaugeOf = (guard: UserGuard, name: string): number =>
+  guard.safely(() => guard.decider.gauges![name](guard.now)) ?? NaN
 
 const statsOf = (guard: UserGuard): typeof GuardStats.Type => ({
   waiting: guard.waiting,
@@ -44,7 +46,7 @@ const kindOf = (kind: string): Kind<UserGuard> => ({
   ],
   status: (guard) => ({
     guards: { [kind]: statsOf(guard) },
-    problems: guard.safely(() => guard.decider.problems?.()) ?? []
+    problems: guard.safely(() => guard.decider.problems?.(guard.now)) ?? []
   })
 })
 
@@ -56,7 +58,7 @@ export const makeGuard = <P>(
   classifier: Classifier
 ): Effect.Effect<P, never, Scope.Scope> =>
   Effect.gen(function*() {
-    const guard = new UserGuard(kind, reasons, decider, reporter, classifier)
+    const guard = new UserGuard(kind, reasons, decider, reporter, classifier, clockOf(yield* Effect.fiber))
     yield* registerCompartment(reporter.name)
     yield* register(kindOf(kind), reporter.name, guard)
     yield* Effect.addFinalizer(() => Effect.sync(() => guard.close()))
