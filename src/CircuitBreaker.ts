@@ -8,6 +8,7 @@ import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
+import type { BreakerState as State } from "./internal/compartment/Event.ts"
 import { makeChecked } from "./internal/compartment/make.ts"
 import * as errors from "./internal/policies/breaker/CircuitBreakerError.ts"
 import { makeBreaker } from "./internal/policies/breaker/make.ts"
@@ -23,11 +24,14 @@ export interface CircuitBreakerError<out Name extends string = string> extends e
 /** The class and Schema of the error. */
 export const CircuitBreakerError: typeof errors.CircuitBreakerError = errors.CircuitBreakerError
 
+/** The error of any compartment, as `new` and the Schema give it. */
+export type { CircuitBreakerError as AnyCircuitBreakerError } from "./internal/policies/breaker/CircuitBreakerError.ts"
+
 /** The state and the window as they are now, and totals since the breaker was made. */
 export interface Stats extends Schema.Schema.Type<typeof BreakerStats> {}
 
 /** `"Closed"` lets calls through, `"HalfOpen"` only probes, and the other two none. */
-export type State = Stats["state"]
+export type { State }
 
 /** The options of a breaker, but for its name. */
 export interface Settings extends Omit<typeof schemas.settings.Encoded, "window"> {

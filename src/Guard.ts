@@ -10,7 +10,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type * as Types from "effect/Types"
-import { Classifier, classifierFields, type Verdict as AnyVerdict } from "./internal/compartment/Classifier.ts"
+import { Classifier, classifierFields, type Verdict } from "./internal/compartment/Classifier.ts"
 import { makeChecked } from "./internal/compartment/make.ts"
 import type { Reporter } from "./internal/compartment/Reporter.ts"
 import { checkNow } from "./internal/options/check.ts"
@@ -18,11 +18,16 @@ import * as F from "./internal/options/fields.ts"
 import { parseNumber } from "./internal/options/parse.ts"
 import * as errors from "./internal/policies/guard/GuardError.ts"
 import { type GuardStats, makeGuard } from "./internal/policies/guard/make.ts"
-import type * as internal from "./internal/policies/guard/UserGuard.ts"
+import type {
+  Decider as AnyDecider,
+  Ending as Outcome,
+  UserDecision as Decision,
+  UserTicket as Ticket
+} from "./internal/policies/guard/UserGuard.ts"
 import type { Policy } from "./Policy.ts"
 
 /** What an error says about the call that raised it. `classify` returns one. */
-export type Verdict = AnyVerdict
+export type { Verdict }
 
 /** The guard `Kind` of the compartment `Name` never started the call. */
 export interface GuardError<
@@ -38,23 +43,26 @@ export interface GuardError<
 /** The class and Schema of the error. */
 export const GuardError: typeof errors.GuardError = errors.GuardError
 
+/** The error of any compartment, as `new` and the Schema give it. */
+export type { GuardError as AnyGuardError } from "./internal/policies/guard/GuardError.ts"
+
 /** The reasons that any guard can be refused for, beside its own. */
 export type CommonReason = "Closed" | "CannotWait"
 
 /** A call that is asking to start. */
-export interface Call extends internal.Arrival {}
+export type { Arrival as Call } from "./internal/policies/guard/UserGuard.ts"
 
 /** How an admitted call ended. */
-export interface Outcome extends internal.Ending {}
+export type { Outcome }
 
 /** What a guard wants to hear about a call that it admits. */
-export interface Ticket extends internal.UserTicket {}
+export type { Ticket }
 
 /** Made by `admit`, `wait` or `refuse`. */
-export type Decision<Reason extends string = never> = internal.UserDecision<Reason>
+export type { Decision }
 
 /** One running guard. Its state is whatever its functions close over. */
-export interface Decider<Reason extends string = never> extends internal.Decider<Reason> {}
+export interface Decider<Reason extends string = never> extends AnyDecider<Reason> {}
 
 /** Lets the call start. A function is short for `{ settle }`. */
 export const admit = (ticket?: Ticket | ((outcome: Outcome) => void)): Decision => ({

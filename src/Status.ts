@@ -53,7 +53,7 @@ export type Status = typeof Status.Type
 export type Event = internal.Event<Rejection>
 
 /** Says which call an error or event is about. */
-export type CallId = internal.CallId
+export type { CallId } from "./internal/compartment/Event.ts"
 
 const compartmentsOf = (registry: Registry): Array<Compartment> => {
   const compartments = new Map<string, Compartment>()

@@ -44,7 +44,7 @@ export interface UserTicket {
   readonly release?: (() => void) | undefined
 }
 
-export type UserDecision<R extends string = string> =
+export type UserDecision<R extends string = never> =
   | { readonly _tag: "Admit"; readonly ticket: UserTicket | undefined }
   | { readonly _tag: "Wait"; readonly until: Duration.Input | Effect.Effect<unknown> }
   | { readonly _tag: "Refuse"; readonly reason: R; readonly retryAfter: Duration.Input | undefined }

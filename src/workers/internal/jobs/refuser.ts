@@ -7,13 +7,16 @@ export interface Refuser {
   readonly name: string
   /** Set if it was a bulkhead whose permits and queue were all taken. */
   readonly queueSize?: number | undefined
+  /** Only the circuit of the job's key or partition was open, which says nothing about the jobs behind it. */
+  readonly isForOnePart?: boolean | undefined
 }
 
 export const refuserOf = (error: unknown): Refuser | undefined =>
   isRejection(error)
     ? {
       name: error.compartment,
-      queueSize: error._tag === "BulkheadError" && error.reason._tag === "Full" ? error.reason.queueSize : undefined
+      queueSize: error._tag === "BulkheadError" && error.reason._tag === "Full" ? error.reason.queueSize : undefined,
+      isForOnePart: error._tag === "CircuitBreakerError" && ("key" in error.reason || "partition" in error.reason)
     }
     : undefined
 
