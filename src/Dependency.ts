@@ -108,7 +108,7 @@ export type CallOptions<O> =
     /** `false` makes one attempt only, unless `hedge` is `true`. */
     readonly retry?: boolean | undefined
     readonly hedge?: boolean | undefined
-    /** Told how each attempt ended that was interrupted and ran on. An Effect that it returns is run. */
+    /** Gets the exit of any work in the call that was interrupted and ran on. An Effect that it returns is run. */
     readonly onLate?: ((exit: Exit.Exit<unknown, unknown>) => Effect.Effect<unknown, unknown> | void) | undefined
   }
   & ([At<O, "bulkhead">] extends [never] ? [At<O, "breaker" | "guards">] extends [never] ? unknown : Execution.Options
@@ -204,7 +204,7 @@ type ProtectedMember<M, Added> = M extends Protectable ? WithError<M, Added>
 
 /** The class that `Service` returns: the key of the service, and everything that callers need. */
 export interface Dependency<Self, Name extends string, O>
-  extends Context.ServiceClass<Self, `effect-bulkhead/Dependency/${Name}`, Shape<Name, O>>
+  extends Context.ServiceClass<Self, `effect-bulkhead/Dependency/${Name}#${string}`, Shape<Name, O>>
 {
   /** The dependency's name. */
   readonly compartment: Name

@@ -22,6 +22,9 @@ export interface RateLimitError<out Name extends string = string> extends errors
 /** The class and Schema of the error. */
 export const RateLimitError: typeof errors.RateLimitError = errors.RateLimitError
 
+/** The error of any compartment, as `new` and the Schema give it. */
+export type { RateLimitError as AnyRateLimitError } from "./internal/policies/rateLimit/RateLimitError.ts"
+
 /** The callers that wait now, and totals since the rate limit was made. */
 export interface Stats extends Schema.Schema.Type<typeof RateLimitStats> {}
 

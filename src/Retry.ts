@@ -10,17 +10,17 @@ import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { Classifier } from "./internal/compartment/Classifier.ts"
 import { makeChecked } from "./internal/compartment/make.ts"
-import type * as budgets from "./internal/kernel/Budget.ts"
+import type { Budget, budgetOptions } from "./internal/kernel/Budget.ts"
 import { makeRetry } from "./internal/policies/retry/make.ts"
 import * as schemas from "./internal/policies/retry/options.ts"
 import type { RetryStats } from "./internal/policies/retry/Retrier.ts"
 import type { Policy } from "./Policy.ts"
 
 /** One policy's budget, for another to draw on. */
-export interface Budget extends budgets.Budget {}
+export type { Budget }
 
 /** In any 10 seconds, further attempts may number the largest of `ratio` of the calls, `minimum` and `times`. */
-export interface BudgetOptions extends Schema.Codec.Encoded<typeof budgets.budgetOptions> {}
+export interface BudgetOptions extends Schema.Codec.Encoded<typeof budgetOptions> {}
 
 /** The options of a retry inside a `Dependency`. */
 export interface Settings<E = never, R = never> extends Omit<typeof schemas.settings.Encoded, "schedule"> {

@@ -4,7 +4,6 @@
  *
  * @module
  */
-import type * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -15,9 +14,9 @@ import type * as Redis from "effect/persistence/Redis"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { Classifier, classifierFields, type Verdict } from "../internal/compartment/Classifier.ts"
-import { register } from "../internal/compartment/Registry.ts"
-import { TypeId } from "../internal/kernel/policy.ts"
+import { TypeId } from "../internal/extension/calls.ts"
+import { Classifier, classifierFields, type Verdict } from "../internal/extension/errors.ts"
+import { register } from "../internal/extension/telemetry.ts"
 import { check } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
 import type { Policy } from "../Policy.ts"
@@ -30,20 +29,9 @@ import * as memory from "./internal/jobs/stores/memory.ts"
 import { makeRedis } from "./internal/jobs/stores/redis.ts"
 import { StoreState } from "./internal/jobs/StoreState.ts"
 import { jobsKind, Telemetry } from "./internal/jobs/telemetry.ts"
+import type { Attempt, RedisOptions, State, Stats } from "./internal/jobs/types.ts"
 
-/** One run of a job. */
-export interface Attempt {
-  readonly id: string
-  /** From 1, this attempt included. */
-  readonly attempts: number
-}
-
-/** Where a job stands. It is `Waiting` from `offer` until it runs, and again if it is put back or will be retried. */
-export type State<A, E> =
-  | { readonly _tag: "Waiting" }
-  | { readonly _tag: "Running" }
-  | { readonly _tag: "Succeeded"; readonly value: A }
-  | { readonly _tag: "Failed"; readonly cause: Cause.Cause<E> }
+export type { Attempt, RedisOptions, State, Stats }
 
 /** The options of `make`. `Lost` is what the bulkhead itself can fail with. */
 export interface Options<S extends Schema.Constraint, A, E, R, R2 = never, Lost = never> {
@@ -72,18 +60,6 @@ export interface Options<S extends Schema.Constraint, A, E, R, R2 = never, Lost 
   readonly retrySchedule?: Schedule.Schedule<unknown, number> | undefined
   /** How long closing waits for running jobs. Default: 5 seconds, or zero under TestClock. */
   readonly drain?: Duration.Input | undefined
-}
-
-/** What this process is running now, and how its attempts have ended. */
-export interface Stats {
-  readonly running: number
-  readonly succeeded: number
-  /** Failed, with attempts left. */
-  readonly retried: number
-  /** Failed for the last time. */
-  readonly failed: number
-  /** Interrupted by a drain, or refused or told to wait before it had had an effect. No attempt was spent. */
-  readonly putBack: number
 }
 
 /** A queue of jobs that this process works on. */
@@ -172,22 +148,6 @@ export const make: <S extends Schema.Constraint, A, E, R, R2 = never, Lost = nev
  * ones are forgotten in an hour.
  */
 export const layerMemory: Layer.Layer<PersistedQueue.PersistedQueueFactory> = memory.layerMemory
-
-/** The options of `layerRedis`. */
-export interface RedisOptions {
-  /** What every key starts with. On a Cluster it is made a hash tag, unless it has one. Default: `"effectq:"`. */
-  readonly prefix?: string | undefined
-  /** An offer fails when this many jobs of its queue are waiting. Default: 1,000,000. */
-  readonly maxBacklog?: number | undefined
-  /** How long a process may be silent before its jobs go to others. Default: 30 seconds. */
-  readonly lockExpiration?: Duration.Input | undefined
-  /** How often an idle process looks for jobs that others have offered, or that have come due. Default: 1 second. */
-  readonly pollInterval?: Duration.Input | undefined
-  /** How long the id of a job that succeeded is remembered. Default: 30 days. */
-  readonly timeToLive?: Duration.Input | undefined
-  /** How long a failed job and its id are kept. Default: 30 days. */
-  readonly failedTimeToLive?: Duration.Input | undefined
-}
 
 /**
  * A store in Redis: one server, Sentinel or a Cluster. It starts while Redis is down. Its keys and records are those of

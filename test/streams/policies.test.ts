@@ -12,7 +12,7 @@ import {
   Timeout
 } from "effect-bulkhead"
 import { TestClock } from "effect/testing"
-import { dependency, duplicateKey, refused } from "../errors/support.ts"
+import { dependency, duplicateKey, finished, refused, tooManyRequests } from "../errors/support.ts"
 import { resultOf, start, stateOf } from "../support.ts"
 import { read, source } from "./support.ts"
 
@@ -223,6 +223,16 @@ it.effect("a policy of one's own that retries cannot give an element twice", () 
   Effect.gen(function*() {
     const stubborn = Policy.make((work) => Effect.retry(work, { times: 2 }))
     assert.strictEqual(yield* read(stubborn.stream(source(["down"], [1, "cut"], [2]).stream)), "1 cut at 1")
+  }))
+
+it.effect("a retry around the reader does not repeat a Stream that was throttled after its first element", () =>
+  Effect.gen(function*() {
+    const [api, retry] = [yield* dependency(whole), yield* Retry.make({ idempotent: false })]
+    const [midway, atOnce] = [source([1, tooManyRequests()]), source([tooManyRequests()])]
+    for (const { stream } of [midway, atOnce]) {
+      yield* finished(resultOf(retry(Stream.runDrain(api.protect.stream(stream)))))
+    }
+    assert.deepStrictEqual([midway.runs, atOnce.runs], [1, 3])
   }))
 
 it.effect("a pull that was interrupted loses no element", () =>

@@ -1,6 +1,7 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { AnyFiber } from "../runtime/clock.ts"
+import { spanOf } from "../runtime/fibers.ts"
 import { Broadcast } from "./Broadcast.ts"
 import type { Event } from "./Event.ts"
 import { registryOf } from "./Registry.ts"
@@ -9,7 +10,7 @@ import { registryOf } from "./Registry.ts"
 export const UNNAMED = "unnamed"
 
 export const annotate = (fiber: AnyFiber, key: string, value: unknown): void => {
-  const span = fiber.cache.span
+  const span = spanOf(fiber)
   if (span?._tag === "Span" && span.status._tag !== "Ended") span.attribute(key, value)
 }
 

@@ -60,6 +60,12 @@ export class Attempt {
     return ++this.latest
   }
 
+  /** A Stream inside has given an element, which no later error undoes. */
+  markEffect(): void {
+    this.tookEffect = true
+    this.enclosing?.markEffect()
+  }
+
   markDrained(): void {
     this.drained = true
     this.enclosing?.markDrained()

@@ -20,6 +20,7 @@ const END = Symbol("end of the Stream")
 interface Run {
   /** The frames of the policies around it, innermost first. */
   readonly frames: Array<Frame>
+  readonly fiber: AnyFiber
   exit: AnyExit | undefined
 }
 
@@ -49,6 +50,10 @@ class Relay implements OpenStream {
 
   get frames(): ReadonlyArray<Frame> {
     return this.chosen?.frames ?? []
+  }
+
+  get sourceFiber(): AnyFiber | undefined {
+    return this.chosen?.fiber
   }
 
   get idleSince(): number {
@@ -101,7 +106,7 @@ class Relay implements OpenStream {
   private read(stream: AnyStream, fiber: AnyFiber): AnyEffect {
     // A user's own policy may retry after an element has gone out. Reading again would give that element twice.
     if (this.chosen !== undefined) return this.chosen.exit ?? Effect.interrupt
-    const run: Run = { frames: [], exit: undefined }
+    const run: Run = { frames: [], fiber, exit: undefined }
     for (let frame = frameOf(fiber); frame !== undefined && frame !== this.call; frame = frame.parent) {
       run.frames.push(frame)
     }
@@ -115,6 +120,7 @@ class Relay implements OpenStream {
       if ((this.chosen ??= run) !== run) return resume(Effect.interrupt)
       this.idleFrom = nowOn(this.call!.clock)
       this.source = resume
+      if (isFirst) (run.frames[0] ?? this.call).attempt?.markEffect()
       for (const frame of run.frames) frame.onElement(isFirst)
       this.deliver(Effect.succeed(chunk))
     })

@@ -5,6 +5,7 @@ import type * as PersistedQueue from "effect/persistence/PersistedQueue"
 import * as Pull from "effect/Pull"
 import * as Schedule from "effect/Schedule"
 import type * as Schema from "effect/Schema"
+import { deadLetter } from "../../../internal/runtime/persistedQueue.ts"
 import { type Delivery, MAX_PUT_BACKS } from "./decide.ts"
 import { NO_NOTE, type Note, type Notes } from "./notes.ts"
 import { type Factory, StoreState } from "./StoreState.ts"
@@ -28,12 +29,8 @@ const signal = (settlement: Settlement): Effect.Effect<void, unknown> => {
       return Effect.interrupt
     case "Delay":
       return Effect.failCause(settlement.cause)
-    case "KeepAsFailed": {
-      // Effect exports `isDeadLetterCause`, but no constructor. If it came first, `take` would claim another job.
-      const { cause } = settlement
-      const deadLetter = { _tag: "~effect/persistence/PersistedQueue/DeadLetter", cause }
-      return Effect.failCause(Cause.combine(Cause.fail(cause), Cause.fail(deadLetter)))
-    }
+    case "KeepAsFailed":
+      return Effect.failCause(deadLetter(settlement.cause))
   }
 }
 

@@ -2,7 +2,6 @@ import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Schedule from "effect/Schedule"
-import type { Attempt, State } from "../../Jobs.ts"
 import type { Claim } from "./Claim.ts"
 import type { Take } from "./consumer.ts"
 import { attemptsOf, type Delivery, holdTime, nextAfter, type Rules, wayToRun } from "./decide.ts"
@@ -10,6 +9,7 @@ import { delayAfter, type JobQueue, type Settlement } from "./JobQueue.ts"
 import { stillRefuses } from "./refuser.ts"
 import { runOnce, type RunOptions, type Setback } from "./run.ts"
 import type { Telemetry } from "./telemetry.ts"
+import type { Attempt, State } from "./types.ts"
 
 export interface Handler<Job> extends Rules, RunOptions {
   readonly name: string

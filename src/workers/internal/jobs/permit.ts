@@ -2,7 +2,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import { withNoWait } from "../../../internal/kernel/execution.ts"
+import { withNoWait } from "../../../internal/extension/calls.ts"
 
 /** The policy that decides how many jobs run at once. */
 export type Limiter = (work: Effect.Effect<unknown, unknown>) => Effect.Effect<unknown, unknown>

@@ -8,6 +8,7 @@ import * as Latch from "effect/Latch"
 import type * as PersistedQueue from "effect/persistence/PersistedQueue"
 import * as Predicate from "effect/Predicate"
 import * as Supervisor from "effect/Supervisor"
+import { aliasOf } from "../../../internal/runtime/persistedQueue.ts"
 
 const RETRY_MILLIS = 500
 
@@ -23,7 +24,7 @@ const aliasesOf = (name: string): () => string => {
   let index = 0
   return () => {
     index = (index + 1) % MAX_ALIASES
-    return made[index] ??= { name, index, toString: () => name } as unknown as string
+    return made[index] ??= aliasOf(name, index)
   }
 }
 

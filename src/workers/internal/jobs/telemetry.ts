@@ -2,10 +2,9 @@ import * as Cause from "effect/Cause"
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import type { Kind } from "../../../internal/compartment/Registry.ts"
-import { counter, gauge } from "../../../internal/compartment/series.ts"
+import { counter, gauge, type Kind } from "../../../internal/extension/telemetry.ts"
 import { nowOn } from "../../../internal/runtime/clock.ts"
-import type { Stats } from "../../Jobs.ts"
+import type { Stats } from "./types.ts"
 
 /** A store that works says nothing while its queue is empty, so it counts as failing for this long after an error. */
 const FAILING_MILLIS = 10_000
