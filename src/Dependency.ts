@@ -193,8 +193,14 @@ type WithError<T, Added> = T extends Effect.Effect<infer A, infer E, infer R> ? 
   : T extends Stream.Stream<infer A, infer E, infer R> ? Stream.Stream<A, E | Added, R>
   : T
 
+/** What a method returns, by its last four overloads. */
+type Results<M> = M extends
+  { (...args: never): infer A; (...args: never): infer B; (...args: never): infer C; (...args: never): infer D }
+  ? A | B | C | D
+  : never
+
 type ProtectedMember<M, Added> = M extends Protectable ? WithError<M, Added>
-  : M extends (...args: infer Args) => infer Result ? [Extract<Result, Protectable>] extends [never] ? M
+  : M extends (...args: infer Args) => infer Result ? [Extract<Result | Results<M>, Protectable>] extends [never] ? M
     : ((...args: Args) => Result) extends M ? (...args: Args) => WithError<Result, Added>
     : GenericMethod_UseProtectOnEachCall
   : M extends Function | Iterable<unknown> | { readonly pipe: unknown } | PromiseLike<unknown> | Date | RegExp | Error ?

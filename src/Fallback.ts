@@ -17,7 +17,7 @@ import { asPolicy } from "./internal/kernel/policy.ts"
 import { check } from "./internal/options/check.ts"
 import * as internal from "./internal/policies/fallback/LastGood.ts"
 import type * as Policy from "./Policy.ts"
-import type { Rejection } from "./Rejection.ts"
+import type { Matches, Rejection } from "./Rejection.ts"
 
 /** A policy for work that fails with `In`. Inside `pipe`, `In` is the work's error; elsewhere it is `unknown`. */
 export interface Fallback<In, Adds, Handles, Alt, R> extends Policy.Variance<Adds, Handles, Alt, R> {
@@ -60,6 +60,10 @@ const make = <F>(
  * quote.pipe(Delivery.protect, Fallback.when(Delivery.refused, () => Effect.succeed(Unavailable)))
  */
 export const when: {
+  <In, Handles, A, E, R>(
+    matches: Matches<Handles>,
+    answer: (error: NoInfer<Caught<In, Handles>>) => Effect.Effect<A, E, R>
+  ): Fallback<In, E, Handles, A, R>
   <In, Handles extends In, A, E, R>(
     matches: (error: NoInfer<In>) => error is Handles,
     answer: (error: NoInfer<Handles>) => Effect.Effect<A, E, R>

@@ -4,6 +4,7 @@
  *
  * @module
  */
+import type * as Types from "effect/Types"
 import type { BulkheadError } from "./Bulkhead.ts"
 import type { CircuitBreakerError } from "./CircuitBreaker.ts"
 import type { GuardError } from "./Guard.ts"
@@ -17,10 +18,15 @@ export type Rejection<Name extends string = string> =
   | RateLimitError<Name>
   | GuardError<Name>
 
+/** Carries what a `Matcher` matches, for `Fallback.when` to read. It is only in the type. */
+export interface Matches<out R> {
+  readonly "~effect-bulkhead/Matches": Types.Covariant<R>
+}
+
 /** A type guard that narrows any error to those of its members that are an `R`. */
-export interface Matcher<R> {
-  (error: unknown): error is R
-  <E>(error: E): error is unknown extends E ? R & E : Extract<E, R>
+export interface Matcher<R> extends Matches<R> {
+  // With a second signature, the compiler would not fit this one to the errors that `Effect.catchIf` gives it.
+  <E>(error: E): error is unknown extends E ? Extract<R, E> : Extract<E, R> | Extract<R, E>
 }
 
 /** Whether an error is a refusal by any compartment. */

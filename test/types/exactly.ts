@@ -1,8 +1,13 @@
-import type { Effect } from "effect"
+import type { Effect, Stream } from "effect"
 
 // Type tests are checked by the compiler, as part of `npm test`, and never run.
 
-export type Same<A, B> = [A] extends [B] ? [B] extends [A] ? (0 extends 1 & A ? false : true) : false : false
+type HasAny<A extends ReadonlyArray<unknown>> = { [K in keyof A]: 0 extends 1 & A[K] ? true : never }[number]
+
+/** `any` would pass for anything, so it passes for nothing. */
+type Same<A extends ReadonlyArray<unknown>, B> = [A] extends [B]
+  ? [B] extends [A] ? (true extends HasAny<A> ? false : true) : false
+  : false
 
 type Parts<T> = T extends Effect.Effect<infer A, infer E, infer R> ? [A, E, R] : never
 
@@ -10,4 +15,12 @@ type Parts<T> = T extends Effect.Effect<infer A, infer E, infer R> ? [A, E, R] :
 export declare const exactly: <A, E = never, R = never>() => <T>(
   effect: T,
   ...mismatch: Same<Parts<T>, [A, E, R]> extends true ? [] : [got: Parts<T>]
+) => void
+
+type StreamParts<T> = T extends Stream.Stream<infer A, infer E, infer R> ? [A, E, R] : never
+
+/** `exactly`, for a Stream. */
+export declare const streams: <A, E = never, R = never>() => <T>(
+  stream: T,
+  ...mismatch: Same<StreamParts<T>, [A, E, R]> extends true ? [] : [got: StreamParts<T>]
 ) => void
