@@ -22,3 +22,12 @@ testIn(Jobs.layerMemory)(
     assert.includeMembers(jobs.log, ["1 Succeeded #1", "2 Succeeded #1"])
   }
 )
+
+testIn(Jobs.layerMemory)("a backlog of jobs for a dead key does not hold up a healthy key's job", function*() {
+  const breaker = yield* makeBreaker()
+  yield* callEach(breaker, repeated(20, 1), all)
+  const jobs = yield* make(yield* limitOf(4), (key) => Execution.with({ key })(breaker(Effect.void)))
+  yield* Effect.forEach([...repeated(1100, 1), 2], (job) => jobs.offer(job))
+  for (let turn = 0; turn < 2000 && !jobs.log.includes("2 Succeeded #1"); turn++) yield* pass(1)
+  assert.include(jobs.log, "2 Succeeded #1")
+})

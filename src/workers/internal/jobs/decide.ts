@@ -67,7 +67,9 @@ export const nextAfter = (rules: Rules, delivery: Delivery, setback: Setback, no
   if (setback._tag === "turnedAway" && note.putBacks < MAX_PUT_BACKS) {
     const delay = Math.max(setback.retryAfter, Math.min(FIRST_BACKOFF_MILLIS * 2 ** note.putBacks, MAX_BACKOFF_MILLIS))
     const held = { ...note, putBacks: note.putBacks + 1, notBefore: now + delay, refuser: setback.refuser }
-    if (delay <= MAX_HOLD_MILLIS) return { _tag: "putBack", note: held }
+    // A process holds only so many jobs, and those of one dead key must not take every place.
+    const goesToStore = rules.sharedNotes && setback.refuser?.isForOnePart === true
+    if (delay <= MAX_HOLD_MILLIS && !goesToStore) return { _tag: "putBack", note: held }
     // The store counts every delivery that it delays. A shared note tells all processes not to count this one.
     const stored = { ...held, lastRetried: number }
     if (rules.sharedNotes) return { _tag: "putBack", note: { ...stored, excused: note.excused + 1 }, delay }

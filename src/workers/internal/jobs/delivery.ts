@@ -60,7 +60,8 @@ export const makeTake = <Job>(queue: JobQueue<Job>, handler: Handler<Job>, { sta
         const next = nextAfter(handler, delivery, setback, now)
         const failure = `${subject} failed on attempt ${attempt.attempts} of ${maxAttempts}`
         stats[next._tag]++
-        if (setback._tag === "turnedAway" || setback._tag === "refusedByItself") claim.slowDown()
+        const wasRefused = setback._tag === "turnedAway" || setback._tag === "refusedByItself"
+        if (wasRefused && setback.refuser?.isForOnePart !== true) claim.slowDown()
         if (next._tag === "failed") {
           yield* Effect.logError(attempt.attempts < maxAttempts ? `${failure}, and is not retried` : failure, cause)
           yield* tell({ _tag: "Failed", cause })
