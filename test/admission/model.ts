@@ -37,8 +37,8 @@ export class Model {
   /** One waiting call of each lane, in the order of their turns. */
   private turns: Array<Ask> = []
   private parked: Array<Ask> = []
-  /** For each partition and priority, a call of the lane that was the longest when a waiter last joined one. */
-  private longest = new Map<string, ModelCall>()
+  /** Each call as it joins or leaves the queue. Of the longest lanes, the one that changed last gives way. */
+  private changes: Array<Ask> = []
 
   constructor(setup: Setup) {
     this.setup = setup
@@ -65,9 +65,7 @@ export class Model {
     if (this.closed) return this.leave(call, "Closed")
     if (this.tooHeavy(call)) return this.leave(call, "TooHeavy")
     if (![...this.turns, ...this.parked].some((lane) => sameLane(lane, call))) this.turns.push(call)
-    const group = `${call.partition} ${call.priority}`
-    const before = this.longest.get(group)
-    if (before === undefined || this.lane(call).length >= this.lane(before).length) this.longest.set(group, call)
+    this.changes.push(call)
     this.admit()
     if (call.place !== "queued") return
     const ofKey = this.queued.filter(({ key }) => key !== undefined && key === call.key)
@@ -75,7 +73,7 @@ export class Model {
     if (this.queued.length <= this.setup.size) return
     const lower = this.queued.filter(({ priority }) => RANK[priority] > RANK[call.priority])
     const victim = lower.sort((a, b) => RANK[a.priority] - RANK[b.priority]).at(-1) ??
-      this.flooder(call, this.longest.get(group)!)
+      this.flooder(call)
     this.leave(victim ?? call, victim ? "Displaced" : "NoRoom")
   }
 
@@ -108,6 +106,7 @@ export class Model {
   }
 
   private leave(call: ModelCall, result: string) {
+    if (call.place === "queued") this.changes.push(call)
     Object.assign(call, { place: "gone", result })
     this.tidy(call.key)
     this.admit()
@@ -118,7 +117,10 @@ export class Model {
   }
 
   /** The newest waiter of a partition, or else of a key, that has more waiting than the newcomer's. */
-  private flooder(newcomer: ModelCall, longest: Ask) {
+  private flooder(newcomer: ModelCall) {
+    const longest = this.changes
+      .filter(({ partition, priority }) => partition === newcomer.partition && priority === newcomer.priority)
+      .reduce((best, lane) => this.lane(lane).length >= this.lane(best).length ? lane : best)
     const waiting = (name: string | undefined) => this.queued.filter(({ partition }) => partition === name)
     const [fullest] = [undefined, ...Object.keys(this.setup.partitions)].map(waiting)
       .filter((calls) => calls.length > waiting(newcomer.partition).length)
@@ -210,6 +212,7 @@ export class Model {
     while (weigh(this.running) < this.limit) {
       const call = this.next()
       if (call === undefined) return
+      this.changes.push(call)
       Object.assign(
         call,
         this.tooHeavy(call) ? { place: "gone", result: "TooHeavy" } : { place: "running", started: true }

@@ -167,6 +167,41 @@ describe("weights", () => {
     }))
 })
 
+describe("a flood does not fill the queue that all share", () => {
+  const small = { size: 4, maxWait: "Infinity" } as const
+
+  it.effect.each(["partition", "key"] as const)(
+    "another %s takes the flood's newest places, up to half",
+    (by) =>
+      Effect.gen(function*() {
+        const db = yield* Bulkhead.make({ name: "db", limit: 0, queue: small, partitions: { flood: {}, calm: {} } })
+        const call = (who: "flood" | "calm") => db.with({ [by]: who })(Effect.void)
+        const flood = yield* startMany(6, call("flood"))
+        const calm = yield* startMany(3, call("calm"))
+        const more = yield* startMany(2, call("flood"))
+        yield* db.resize(1)
+        assert.deepStrictEqual(flood.map(stateOf), ["ok", "ok", "Displaced", "Displaced", "Full", "Full"])
+        assert.deepStrictEqual([...calm, ...more].map(stateOf), ["ok", "ok", "Full", "Full", "Full"])
+      })
+  )
+
+  it.effect("each of many keys gets a place, while any key has more than one", () =>
+    Effect.gen(function*() {
+      const db = yield* Bulkhead.make({ name: "db", limit: 0, queue: { ...small, size: 6 } })
+      const call = (key: string) => start(db.with({ key })(Effect.void))
+      yield* Effect.forEach("aaabbb", call)
+      const calm = yield* Effect.forEach("cdefg", call)
+      assert.deepStrictEqual(calm.map(stateOf), ["pending", "pending", "pending", "pending", "Full"])
+    }))
+
+  it.effect("a flood of calls with no key or partition gives way too", () =>
+    Effect.gen(function*() {
+      const db = yield* Bulkhead.make({ name: "db", limit: 0, queue: small })
+      yield* startMany(4, db(Effect.void))
+      assert.strictEqual(stateOf(yield* start(db.with({ key: "calm" })(Effect.void))), "pending")
+    }))
+})
+
 describe("priorities", () => {
   it.effect("higher goes first", () =>
     Effect.gen(function*() {

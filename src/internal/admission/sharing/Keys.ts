@@ -1,4 +1,5 @@
 import { Line } from "../Line.ts"
+import type { LengthEntry } from "./LanesByLength.ts"
 import type { Partition } from "./Partitions.ts"
 
 /** The waiters of one key, in one partition, at one priority. It exists only while there are any. */
@@ -6,6 +7,7 @@ export class Lane extends Line {
   readonly key: Key
   readonly partition: Partition
   readonly rank: number
+  readonly lengthEntry: LengthEntry = { lane: this, previous: undefined, next: undefined }
   /** Out of its partition's ring until its key has room, so that choosing never has to step over it. */
   parked = false
   previous: Lane | undefined = undefined

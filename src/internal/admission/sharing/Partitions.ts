@@ -1,6 +1,7 @@
 import { List } from "../../collections/List.ts"
 import type { Permit } from "../Permit.ts"
 import type { Lane } from "./Keys.ts"
+import { LanesByLength } from "./LanesByLength.ts"
 
 export interface PartitionOptions {
   readonly reserved?: number | undefined
@@ -27,8 +28,8 @@ export class Partition {
   readonly rings: ReadonlyArray<List<Lane>> = [new List(), new List(), new List()]
   /** For each priority, the waiters in order of arrival. */
   readonly arrivals: ReadonlyArray<List<Arrival>> = [new List(), new List(), new List()]
-  /** For each priority, the lane that was the longest when a waiter last joined one. */
-  readonly longest: Array<Lane | undefined> = [undefined, undefined, undefined]
+  /** For each priority, the keys with waiters, by how many they have. */
+  readonly byLength: ReadonlyArray<LanesByLength> = [new LanesByLength(), new LanesByLength(), new LanesByLength()]
   /** What is really set aside, which is less than was requested while the limit is too low for all reservations. */
   reserved = 0
   active = 0

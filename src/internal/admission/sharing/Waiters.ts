@@ -34,7 +34,6 @@ export class Waiters {
       partition.rings[rank].push(lane)
     }
     lane.push(permit)
-    if (lane.length >= (partition.longest[rank]?.length ?? 0)) partition.longest[rank] = lane
     partition.arrivals[rank].push(
       permit.note = { permit, order: this.arrivals++, previous: undefined, next: undefined }
     )
@@ -78,8 +77,8 @@ export class Waiters {
       if (other.queued > fullest.queued && other.arrivals[rank].last !== undefined) fullest = other
     }
     if (fullest !== partition) return fullest.arrivals[rank].last!.permit
-    const longest = partition.longest[rank]!
-    return longest.length > length ? longest.last! : newcomer
+    const { longest } = partition.byLength[rank]
+    return longest !== undefined && longest.length > length ? longest.last! : newcomer
   }
 
   /**
@@ -119,7 +118,8 @@ export class Waiters {
     return oldest
   }
 
-  private count(permit: Permit, lane: Lane, change: number): void {
+  private count(permit: Permit, lane: Lane, change: 1 | -1): void {
+    lane.partition.byLength[lane.rank].moved(lane, change)
     this.total += change
     lane.key.queued += change
     lane.partition.queued += change
