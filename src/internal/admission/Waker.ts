@@ -1,3 +1,4 @@
+import { schedule } from "../runtime/fibers.ts"
 import type { Permit } from "./Permit.ts"
 
 /** Waiters woken in a row before the event loop gets a turn: well under a millisecond of the gate's own work. */
@@ -35,10 +36,10 @@ export class Waker {
     this.answered.splice(0, this.next)
     this.count -= this.next
     this.next = 0
-    permit.caller.currentDispatcher.scheduleTask(() => {
+    schedule(permit.caller, () => {
       this.streak = 0
       this.busy = false
       this.run(true)
-    }, 0)
+    })
   }
 }

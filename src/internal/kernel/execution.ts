@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { AnyFiber } from "../runtime/clock.ts"
-import type { AnyEffect } from "../runtime/fibers.ts"
+import { type AnyEffect, setContext } from "../runtime/fibers.ts"
 import type { Attempt } from "./Attempt.ts"
 import { type CallInfo, CurrentFrame, Frame, frameOf, type HoldKind, type Overrides, type Resource } from "./Frame.ts"
 import { Hold } from "./Hold.ts"
@@ -69,7 +69,7 @@ export const withNoWait = <A, E, R>(work: Effect.Effect<A, E, R>, noWait: boolea
  */
 export const trackFiber = (fiber: AnyFiber, resource: Resource): void => {
   const frame = new Frame(undefined, fiber, resource)
-  fiber.setContext(CurrentFrame.add(fiber, frame))
+  setContext(fiber, CurrentFrame.add(fiber, frame))
   fiber.addObserver(() => frame.end())
 }
 

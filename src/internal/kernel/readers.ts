@@ -1,5 +1,6 @@
 import * as Context from "effect/Context"
 import type { AnyFiber } from "../runtime/clock.ts"
+import { setContext } from "../runtime/fibers.ts"
 import type { Frame } from "./Frame.ts"
 
 // A fiber that reads a protected Stream is outside that Stream's frames, yet none of them can end without it.
@@ -31,7 +32,7 @@ export const Reading = {
     if (reader !== undefined && reader === outer) return reader.streams
     while (outer?.streams.size === 0) outer = outer.outer
     if (reader === undefined) readers.set(fiber, reader = { streams: new Set(), outer })
-    fiber.setContext(Context.add(fiber.context, NearestReader, reader))
+    setContext(fiber, Context.add(fiber.context, NearestReader, reader))
     return reader.streams
   },
 

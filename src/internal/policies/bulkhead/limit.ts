@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect"
-import type * as Limit from "../../../Limit.ts"
 import type { Permit } from "../../admission/Permit.ts"
 import type { Classifier } from "../../compartment/Classifier.ts"
 import type { Reporter } from "../../compartment/Reporter.ts"
 import { failureOf, type Outcome } from "../../kernel/outcome.ts"
 import type { AnyExit } from "../../runtime/fibers.ts"
+import type * as Limit from "./algorithm.ts"
 
 /** Takes a call that has its outcome, and returns the next limit. */
 export type Adapt = (permit: Permit, outcome: Outcome, exit: AnyExit | undefined, now: number) => number

@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import * as Limit from "../../../Limit.ts"
 import { Fifo } from "../../admission/Fifo.ts"
 import { Gate } from "../../admission/Gate.ts"
 import { openGate } from "../../admission/open.ts"
@@ -13,6 +12,7 @@ import type { Definition } from "../../kernel/Definition.ts"
 import { guardPolicy } from "../../kernel/GuardRunner.ts"
 import { check } from "../../options/check.ts"
 import { clockOf } from "../../runtime/clock.ts"
+import { adaptive } from "./adaptive/adaptive.ts"
 import { startLimit } from "./limit.ts"
 import { reservedBy, settings } from "./options.ts"
 
@@ -29,7 +29,7 @@ export const makeBulkhead = <P>(
   const { partitions, perKey } = options
   const start = (limit: Settings["limit"]) =>
     typeof limit === "number" ? { initial: limit, adapt: undefined } : startLimit(
-      { ...limit, algorithm: limit.algorithm ?? Limit.adaptive(limit).algorithm },
+      { ...limit, algorithm: limit.algorithm ?? adaptive },
       reservedBy(partitions),
       reporter,
       classifier

@@ -1,7 +1,7 @@
 import * as Schema from "effect/Schema"
-import type * as Limit from "../../../Limit.ts"
 import { gateFields, type partition, sharingFields } from "../../admission/options.ts"
 import * as F from "../../options/fields.ts"
+import type * as Limit from "./algorithm.ts"
 
 const { optional, Struct } = Schema
 
