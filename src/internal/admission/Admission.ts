@@ -19,7 +19,7 @@ export interface Admission {
   release?(permit: Permit): void
   /** Grants what can be granted now. */
   advance(): void
-  /** Any one waiter, for closing. */
+  /** Any one waiter, and an old one if it can choose. */
   anyWaiter(): Permit | undefined
   /** Whether `permit` could be granted if only `holders` kept their permits. Default: they are fewer than the limit. */
   fitsBeside?(permit: Permit, holders: ReadonlyArray<Permit>): boolean

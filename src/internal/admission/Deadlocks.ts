@@ -46,7 +46,7 @@ export class Deadlocks {
     const gates = this.gatesBehind()
     if (!gates.has(gate)) return
     suspect.timer = this.timers.set(waiter.caller, waiter.clock, now + SUSPECTED_FOR, waiter, now)
-    // A cycle that only the order of a queue keeps up is broken there, by letting its waiter go first.
+    // If only the order of some queue closes the cycle, that gate breaks it by letting the needed waiter go first.
     for (const other of gates) other.advance()
   }
 
@@ -65,7 +65,7 @@ export class Deadlocks {
   }
 
   /** This gate's waiters on which its own holders depend, directly or through other gates. */
-  entangled(): Array<Permit> {
+  neededByHolders(): Array<Permit> {
     const gates = this.blocked.size === 0 ? undefined : this.gatesBehind()
     if (gates?.has(this.gate) !== true) return []
     return [...this.suspects].flatMap(([waiter, { blocks }]) =>
@@ -91,7 +91,7 @@ export class Deadlocks {
     else this.waitsAt.set(waiter.gate, count)
   }
 
-  /** The gates that this one's holders wait at, and so on. It is among them only in a cycle. */
+  /** The gates that this one's holders wait at, and so on. This gate is among them only in a cycle. */
   private gatesBehind(): Set<Gate> {
     const gates = new Set(this.waitsAt.keys())
     for (const { deadlocks } of gates) for (const gate of deadlocks.waitsAt.keys()) gates.add(gate)
@@ -100,8 +100,8 @@ export class Deadlocks {
 
   private search(waiter: Permit): void {
     const now = nowOn(waiter.clock)
-    const worthIt = now >= this.nextSearchAt && !canPass(waiter, [...this.blocked.keys()])
-    const bulkheads = worthIt ? this.cycleThrough(waiter, now) : undefined
+    const shouldSearch = now >= this.nextSearchAt && !canPass(waiter, [...this.blocked.keys()])
+    const bulkheads = shouldSearch ? this.cycleThrough(waiter, now) : undefined
     if (bulkheads !== undefined) return this.gate.dismiss(waiter, { _tag: "Deadlock", bulkheads })
     this.suspects.get(waiter)!.timer = this.timers.set(waiter.caller, waiter.clock, now + SUSPECTED_FOR, waiter, now)
   }

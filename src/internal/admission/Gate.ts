@@ -32,12 +32,12 @@ export interface GateOptions {
   readonly admission: (gate: Gate) => Admission
   /** Gives the admission for calls with a key, partition, weight or priority. Without it those are ignored. */
   readonly share?: (gate: Gate) => Admission
-  /** Hears of each call that has its outcome, although its work may go on. */
+  /** Called as soon as a call has its outcome, although its work may go on. */
   readonly onOutcome?: (permit: Permit, outcome: Outcome, exit: AnyExit | undefined, now: number) => void
 }
 
 /**
- * The guard behind every bulkhead. It takes each permit through its life, and leaves who goes next to its `Admission`.
+ * The guard behind every bulkhead. It grants and releases permits, and its `Admission` chooses who gets the next.
  *
  *     open ── close() ──▶ closed: no new calls or waiters ── halt() ──▶ halted: running work is interrupted
  */
@@ -109,26 +109,26 @@ export class Gate implements Guarding<Reason>, Drainable {
     return decision
   }
 
-  /** The admission has taken the permit's weight from `capacity`. */
+  /** The admission must already have taken the permit's weight from `capacity`. */
   grant(permit: Permit): void {
-    this.answer(permit, "granted")
+    this.record(permit, "granted")
     this.holders.push(permit)
   }
 
   refuse(permit: Permit, reason: Reason, retryAfter?: Duration.Duration): void {
-    this.answer(permit, refusal(reason, retryAfter))
+    this.record(permit, refusal(reason, retryAfter))
   }
 
   /** Takes a waiter out of the queue, with a refusal if its caller is still there. */
   dismiss(permit: Permit, reason?: Reason): void {
     this.current.leave(permit)
-    this.answer(permit, reason === undefined ? "left" : refusal(reason))
+    this.record(permit, reason === undefined ? "left" : refusal(reason))
     this.advance()
   }
 
   settle(permit: Permit, outcome: Outcome, exit: AnyExit | undefined, now: number): void {
     if (outcome === "interrupted") {
-      // A deadline that was spent mostly in the queue is not the dependency's doing.
+      // A deadline counts as a timeout only if the call ran for longer than it queued, or the queue is to blame.
       if (wasCutOff(permit.frame) && now - permit.admittedAt > permit.waited) outcome = "timedOut"
       else if (this.state === "halted") permit.frame!.attempt?.markDrained()
     }
@@ -162,7 +162,7 @@ export class Gate implements Guarding<Reason>, Drainable {
     this.wake()
   }
 
-  /** Resumes the waiters that were granted or refused. User code runs from here. */
+  /** Resumes the waiters that were granted or refused. Their code runs inside this call, so it comes after every change of state. */
   wake(): void {
     this.waker.run(this.current.queued > 0)
   }
@@ -208,7 +208,7 @@ export class Gate implements Guarding<Reason>, Drainable {
     return waiting
   }
 
-  /** The gate or the deadline may have overtaken a permit between its grant and its caller's waking. */
+  /** Between the grant and the caller's waking, the gate may have halted or the caller's deadline passed. */
   afterWait(permit: Permit): Decision<Reason> {
     if (permit.state === "granted" && (this.state === "halted" || isOverdue(permit.enclosing, permit.caller))) {
       permit.release(undefined)
@@ -234,8 +234,8 @@ export class Gate implements Guarding<Reason>, Drainable {
     else if (permit.state === "waiting") this.dismiss(permit)
   }
 
-  private answer(permit: Permit, answer: Parameters<Permit["answer"]>[0]): void {
+  private record(permit: Permit, result: Parameters<Permit["answer"]>[0]): void {
     if (permit.state === "waiting") this.deadlocks.removeWaiter(permit)
-    if (permit.answer(answer)) this.waker.add(permit)
+    if (permit.answer(result)) this.waker.add(permit)
   }
 }

@@ -4,16 +4,16 @@ import type { Permit } from "./Permit.ts"
 /** Waiters woken in a row before the event loop gets a turn: well under a millisecond of the gate's own work. */
 const STREAK = 256
 
-/** Resumes the callers that have their answer, in a loop, since a woken caller can finish and free the next at once. */
+/** Resumes granted and refused callers in a loop. A woken caller can finish and wake the next, so recursion would overflow. */
 export class Waker {
-  private readonly answered: Array<Permit | undefined> = []
+  private readonly toWake: Array<Permit | undefined> = []
   private next = 0
   private count = 0
   private busy = false
   private streak = 0
 
   add(permit: Permit): void {
-    this.answered[this.count++] = permit
+    this.toWake[this.count++] = permit
   }
 
   /** `backlog` says whether more callers wait behind these. */
@@ -21,9 +21,9 @@ export class Waker {
     if (this.busy || this.count === 0) return
     this.busy = true
     while (this.next < this.count) {
-      const permit = this.answered[this.next]!
+      const permit = this.toWake[this.next]!
       if (++this.streak > STREAK) return this.pauseBefore(permit)
-      this.answered[this.next++] = undefined
+      this.toWake[this.next++] = undefined
       if (this.next === this.count) this.next = this.count = 0
       permit.wake()
     }
@@ -33,7 +33,7 @@ export class Waker {
 
   private pauseBefore(permit: Permit): void {
     // Under steady load the list may never empty, and would only grow.
-    this.answered.splice(0, this.next)
+    this.toWake.splice(0, this.next)
     this.count -= this.next
     this.next = 0
     schedule(permit.caller, () => {

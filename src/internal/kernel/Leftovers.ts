@@ -11,7 +11,7 @@ interface Entry {
 }
 
 /**
- * Counts the work that has outlived its caller. What it holds is never taken back, as the work still uses it.
+ * Counts the work that has outlived its caller. Its permits are never taken back, as the work is still running.
  *
  *     background ──▶ abandoned ──▶ stuck      Either of the first two is stuck after `stuckAfter`.
  */

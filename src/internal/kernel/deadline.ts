@@ -14,7 +14,7 @@ export const isOverdue = (frame: Frame | undefined, fiber: AnyFiber): boolean =>
 
 const leftFor = (frame: Frame | undefined, fiber: AnyFiber | undefined): number => {
   let left = Infinity
-  // What still runs in interrupted work has to finish, or a timeout would refuse the rollback that it causes.
+  // Interrupted work has no deadline, or a timeout would refuse the very rollback that it causes.
   for (; frame !== undefined && !frame.isInterrupted; frame = frame.parent) {
     if (fiber !== undefined) {
       if (frame.fiber !== fiber || !frame.isRunning) break
@@ -25,7 +25,7 @@ const leftFor = (frame: Frame | undefined, fiber: AnyFiber | undefined): number 
   return left
 }
 
-/** Whether a deadline of the same dependency cut running work off. */
+/** Whether a time limit around `frame`, within its dependency, expired while the work was running. */
 export const wasCutOff = (frame: Frame | undefined): boolean => {
   for (frame = firstLive(frame); frame !== undefined; frame = frame.holder) if (frame.overran) return true
   return false

@@ -3,14 +3,15 @@ import type { AnyFiber } from "../runtime/clock.ts"
 import { setContext } from "../runtime/fibers.ts"
 import type { Frame } from "./Frame.ts"
 
-// A fiber that reads a protected Stream is outside that Stream's frames, yet none of them can end without it.
+// A protected Stream keeps its permits until its reader reads on. The reader is outside the Stream's frames, so deadlock
+// detection needs this record of who reads what.
 
 export interface OpenStream {
   /** The frames of the Stream's policies. */
   readonly frames: ReadonlyArray<Frame>
   /** The fiber that runs its source, which may itself read a protected Stream. */
-  readonly sourceFiber?: AnyFiber | undefined
-  /** Since when the Stream has stood still for its reader, or Infinity. */
+  readonly sourceFiber: AnyFiber | undefined
+  /** Since when the Stream has waited for its reader to ask for more. Infinity while it is not waiting. */
   readonly idleSince: number
 }
 
@@ -40,7 +41,7 @@ export const Reading = {
     return readers.get(fiber)?.streams
   },
 
-  /** Those of the fibers that forked `fiber`, which may or may not be waiting for it. */
+  /** The Streams read by the fibers that forked `fiber`. Those fibers may or may not be waiting for it. */
   around(fiber: AnyFiber): Array<OpenStream> | undefined {
     let streams: Array<OpenStream> | undefined
     for (let reader = fiber.getRef(NearestReader); reader !== undefined; reader = reader.outer) {

@@ -8,7 +8,7 @@ export class Lane extends Line {
   readonly partition: Partition
   readonly rank: number
   readonly lengthEntry: LengthEntry = { lane: this, previous: undefined, next: undefined }
-  /** Out of its partition's ring until its key has room, so that choosing never has to step over it. */
+  /** The lane is out of its partition's ring until its key has room, so that `choose` never has to step over it. */
   parked = false
   previous: Lane | undefined = undefined
   next: Lane | undefined = undefined
@@ -60,7 +60,7 @@ export interface PerKey {
   readonly queue?: number | undefined
 }
 
-/** The keys with calls active or queued, so never more than the limit and the queue size together. */
+/** The keys that have calls active or queued. There are never more of them than permits and places together. */
 export class Keys {
   size = 0
   private readonly perKey: PerKey | undefined

@@ -9,7 +9,7 @@ export interface PartitionOptions {
   readonly queue?: number | undefined
 }
 
-/** A waiter's place among all those of its partition and priority. */
+/** A waiter's position among all those of its partition and priority. */
 export interface Arrival {
   readonly permit: Permit
   /** Rises with each arrival at the bulkhead. */
@@ -24,7 +24,7 @@ export class Partition {
   readonly requested: number
   readonly max: number
   readonly queueSize: number
-  /** For each priority, the keys with waiters, in turn. */
+  /** For each priority, a ring of the keys with waiters. The first is served and goes to the back. */
   readonly rings: ReadonlyArray<List<Lane>> = [new List(), new List(), new List()]
   /** For each priority, the waiters in order of arrival. */
   readonly arrivals: ReadonlyArray<List<Arrival>> = [new List(), new List(), new List()]
@@ -35,7 +35,7 @@ export class Partition {
   active = 0
   queued = 0
   /** The last round of choosing in which this partition's first waiter did not fit. */
-  stalledIn = 0
+  skippedIn = 0
 
   constructor(name: string | undefined, options: PartitionOptions) {
     this.name = name

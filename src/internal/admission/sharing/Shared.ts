@@ -19,7 +19,7 @@ export class Shared implements Admission {
   private readonly options: SharingOptions
   private readonly waiters: Waiters
 
-  /** Takes over the calls of `previous`, which are all plain ones. */
+  /** Takes over the calls of `previous`, none of which has a key, partition, weight or priority. */
   constructor(gate: Gate, options: SharingOptions, previous?: Admission) {
     this.gate = gate
     this.options = options
@@ -49,17 +49,17 @@ export class Shared implements Admission {
     const partition = this.partitions.get(permit.claim.partition)
     const { weight } = permit.claim
     if (this.waiters.length === 0 && this.fits(key, partition, weight)) return this.grant(permit, key, partition)
-    if (this.isHopeless(permit, { key, partition })) return this.refuseAsHopeless(permit, key, partition)
-    // It joins the waiters even when there is no room, as only their order can tell whether it goes first.
+    if (this.isTooHeavy(permit, { key, partition })) return this.refuseAsTooHeavy(permit, key, partition)
+    // The call joins the waiters even if the queue is full, as only their order can tell whether it goes first.
     this.waiters.add(permit, key, partition)
     this.advance()
     if (permit.line === undefined) return
-    const overOwn = key.queued > key.queueSize || partition.queued > partition.queueSize || permit.noWait
-    if (!overOwn && permit.takePlace()) return
-    const loser = overOwn ? permit : this.waiters.displacedBy(permit)
-    this.leave(loser)
-    this.gate.refuse(loser, loser === permit ? this.whyNot(key, partition, weight) : { _tag: "Displaced" })
-    if (loser !== permit) permit.takePlace()
+    const mayNotWait = key.queued > key.queueSize || partition.queued > partition.queueSize || permit.noWait
+    if (!mayNotWait && permit.takePlace()) return
+    const refused = mayNotWait ? permit : this.waiters.displacedBy(permit)
+    this.leave(refused)
+    this.gate.refuse(refused, refused === permit ? this.reasonToRefuse(key, partition, weight) : { _tag: "Displaced" })
+    if (refused !== permit) permit.takePlace()
     this.advance()
   }
 
@@ -80,10 +80,10 @@ export class Shared implements Admission {
     const { capacity } = this.gate
     this.partitions.fitTo(capacity.limit)
     while (this.waiters.length > 0 && capacity.free > 0) {
-      const permit = this.waiters.choose(capacity.free, this.isHopeless) ?? this.entangled()
+      const permit = this.waiters.choose(capacity.free, this.isTooHeavy) ?? this.neededByHolders()
       if (permit === undefined) return
       const lane = this.waiters.remove(permit, true)
-      if (this.isHopeless(permit, lane)) this.refuseAsHopeless(permit, lane.key, lane.partition)
+      if (this.isTooHeavy(permit, lane)) this.refuseAsTooHeavy(permit, lane.key, lane.partition)
       else this.grant(permit, lane.key, lane.partition)
       lane.key.unpark()
     }
@@ -108,10 +108,10 @@ export class Shared implements Admission {
       partitions.fits(partitions.get(partition), weight)
   }
 
-  /** A call that fits, and that the holders are waiting for. Keeping it behind a heavy waiter would stop all three. */
-  private entangled(): Permit | undefined {
+  /** A waiter that fits and that a holder needs. Behind a heavy waiter, which needs that holder to end, it would deadlock. */
+  private neededByHolders(): Permit | undefined {
     if (!this.waiters.hasHeavy) return undefined
-    return this.gate.deadlocks.entangled().find(({ claim, line }) =>
+    return this.gate.deadlocks.neededByHolders().find(({ claim, line }) =>
       this.fits((line as Lane).key, (line as Lane).partition, claim.weight)
     )
   }
@@ -138,27 +138,27 @@ export class Shared implements Admission {
     return Math.min(key.limit, this.partitions.ceiling(partition))
   }
 
-  /** It would not fit even in an empty bulkhead. A paused one makes no such judgement. */
-  private readonly isHopeless = (permit: Permit, place: Pick<Lane, "key" | "partition">): boolean =>
-    this.gate.capacity.limit > 0 && permit.claim.weight > this.ceiling(place.key, place.partition)
+  /** The call would not fit even if the bulkhead were empty. A paused bulkhead lets it wait, as its limit will rise. */
+  private readonly isTooHeavy = (permit: Permit, lane: Pick<Lane, "key" | "partition">): boolean =>
+    this.gate.capacity.limit > 0 && permit.claim.weight > this.ceiling(lane.key, lane.partition)
 
-  private refuseAsHopeless(permit: Permit, key: Key, partition: Partition): void {
+  private refuseAsTooHeavy(permit: Permit, key: Key, partition: Partition): void {
     this.keys.forgetIfIdle(key)
     this.gate.refuse(permit, { _tag: "TooHeavy", weight: permit.claim.weight, capacity: this.ceiling(key, partition) })
   }
 
   /** Names the narrowest limit that turned a newcomer away. */
-  private whyNot(key: Key, partition: Partition, weight: number): Reason {
+  private reasonToRefuse(key: Key, partition: Partition, weight: number): Reason {
     const occupancy = (own: Key | Partition, limit: number) => ({
       limit,
       active: own.active,
       queued: own.queued,
       queueSize: Math.min(own.queueSize, this.gate.places.size)
     })
-    const waitedInVain = (own: Key | Partition): boolean => this.gate.places.size > 0 && own.queued >= own.queueSize
-    if (!key.fits(weight) || waitedInVain(key)) return { _tag: "KeyFull", key: key.id!, ...occupancy(key, key.limit) }
+    const hasFullQueue = (own: Key | Partition): boolean => this.gate.places.size > 0 && own.queued >= own.queueSize
+    if (!key.fits(weight) || hasFullQueue(key)) return { _tag: "KeyFull", key: key.id!, ...occupancy(key, key.limit) }
     const hasRoom = weight <= this.gate.capacity.free
-    if ((hasRoom && !this.partitions.fits(partition, weight)) || waitedInVain(partition)) {
+    if ((hasRoom && !this.partitions.fits(partition, weight)) || hasFullQueue(partition)) {
       const name = partition.name === undefined ? {} : { partition: partition.name }
       return { _tag: "PartitionFull", ...name, ...occupancy(partition, this.partitions.ceiling(partition)) }
     }

@@ -82,10 +82,10 @@ export class Waiters {
   }
 
   /**
-   * The waiter to decide on next: one that fits in `free` permits, or one for which `isHopeless` holds. A waiter that
+   * The waiter to decide on next: one that fits in `free` permits, or one for which `isTooHeavy` holds. A waiter that
    * lacks only unreserved permits stops later ones from borrowing them, so light calls cannot starve it.
    */
-  choose(free: number, isHopeless: (permit: Permit, lane: Lane) => boolean): Permit | undefined {
+  choose(free: number, isTooHeavy: (permit: Permit, lane: Lane) => boolean): Permit | undefined {
     const round = ++this.round
     let mayBorrow = true
     for (let rank = 0; rank < PRIORITIES.length; rank++) {
@@ -93,7 +93,7 @@ export class Waiters {
         const { key, partition } = lane
         const permit = lane.first!
         const { weight } = permit.claim
-        if (isHopeless(permit, lane)) return permit
+        if (isTooHeavy(permit, lane)) return permit
         if (key.mustPark(lane)) {
           partition.rings[rank].remove(lane)
           lane.parked = true
@@ -101,7 +101,7 @@ export class Waiters {
         }
         const allowed = mayBorrow || partition.borrows(weight) === 0
         if (allowed && weight <= free && this.partitions.fits(partition, weight)) return permit
-        partition.stalledIn = round
+        partition.skippedIn = round
         if (partition.active + weight <= partition.max) mayBorrow = false
       }
     }
@@ -112,7 +112,7 @@ export class Waiters {
     let oldest: Lane | undefined
     for (const partition of this.partitions.all) {
       const lane = partition.rings[rank].first
-      if (lane === undefined || partition.stalledIn === round) continue
+      if (lane === undefined || partition.skippedIn === round) continue
       if (oldest === undefined || arrivalOf(lane.first!).order < arrivalOf(oldest.first!).order) oldest = lane
     }
     return oldest
