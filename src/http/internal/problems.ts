@@ -63,6 +63,6 @@ export const answerProblem = <E>(cause: Cause.Cause<E>, mayRepeat: boolean): Eff
   return Effect.succeed(HttpServerResponse.setHeaders(mayRepeat ? unavailable : unfinished, {
     ...mayRepeat && { "retry-after": String(secondsToWait(rejection)) },
     // A connection that is kept alive would go on bringing requests to a server that is shutting down.
-    ...rejection.reason._tag === "Closed" && { connection: "close" }
+    ...["Closed", "Drained"].includes(rejection.reason._tag) && { connection: "close" }
   }))
 }

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Effectable from "effect/Effectable"
 import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import type * as Latch from "effect/Latch"
 import type * as Tracer from "effect/Tracer"
 import type { AnyFiber } from "./clock.ts"
 
@@ -56,6 +57,14 @@ export const isolated = <A>(wake: (value: A) => void, value: A): void => {
     Effect.runFork(Effect.logError("A fiber's observer threw", error))
   }
 }
+
+/** Waits for a latch that others wait for too. It resumes them all on its opener's stack, so each is isolated. */
+export const whenOpen = (latch: Latch.Latch): Effect.Effect<void> =>
+  Effect.callback((resume) => {
+    const waiter = Effect.runFork(latch.await)
+    waiter.addObserver((exit) => exit._tag === "Success" && isolated(resume, exit))
+    return Effect.sync(() => waiter.interruptUnsafe())
+  })
 
 /** Makes the instances of a class Effects: to run one is to run what `evaluate` returns. */
 export const makeEffectable = <A extends object>(
