@@ -1,5 +1,5 @@
 import { assert, it } from "@effect/vitest"
-import { Cause, Effect, Fiber, Latch, Layer, Schema, Stream } from "effect"
+import { Cause, Context, Effect, Fiber, Latch, Layer, Schema, Stream } from "effect"
 import { Bulkhead, CircuitBreaker, Dependency, Hedge, Policy, RateLimit, Retry, Status, Timeout } from "effect-bulkhead"
 import { FleetBulkhead } from "effect-bulkhead/fleet"
 import { ServerPolicy, StatusRoute } from "effect-bulkhead/http"
@@ -291,6 +291,15 @@ it.live("a drained route ends the connections that are kept alive", () =>
     const keepAlive = call(yield* serveWith(bulkhead, Effect.succeed(ok)), { headers: { connection: "keep-alive" } })
     assert.strictEqual((yield* keepAlive).headers.connection, "keep-alive")
     yield* bulkhead.drain
+    assert.strictEqual((yield* keepAlive).headers.connection, "close")
+  }))
+
+it.live("so does a drained dependency that has only a breaker", () =>
+  Effect.gen(function*() {
+    class Route extends Dependency.Service<Route>()("route", { breaker: {} }) {}
+    const route = Context.get(yield* Layer.build(Route.layer), Route)
+    const keepAlive = call(yield* serveWith(route, Effect.succeed(ok)), { headers: { connection: "keep-alive" } })
+    yield* route.drain
     assert.strictEqual((yield* keepAlive).headers.connection, "close")
   }))
 

@@ -87,11 +87,12 @@ it.effect("the Redis store opens a queue again for each alias, on the same keys"
       const taker = yield* start(Effect.scoped(store.take(options)))
       yield* TestClock.adjust(1)
       yield* Fiber.interrupt(taker)
-      return [...commands]
+      // Only a sweep moves jobs to the failed ones. Its last argument is the time.
+      return commands.filter((command) => command.includes("mail:failed")).map((command) => command.replace(/\d+$/, ""))
     })
     const first = yield* sweeps("mail")
-    // Without a sweep, all that it sends is the take itself.
-    assert.isBelow((yield* sweeps("mail")).length, first.length)
+    assert.lengthOf(first, 1)
+    assert.isEmpty(yield* sweeps("mail"))
     assert.deepStrictEqual(yield* sweeps(aliasOf("mail", 1)), first)
     assert.deepStrictEqual(yield* sweeps(aliasOf("mail", 2)), first)
   }))
