@@ -45,7 +45,7 @@ export class Call extends Frame implements Stage {
   private started = false
   /** The caller cannot be interrupted, so only the time limit may stop the work. */
   private shielded = false
-  private settled = false
+  private outcome: Outcome | undefined = undefined
   private endsAt = Infinity
   private timer: Timer<Call> | undefined = undefined
   private stop: Stop | undefined = undefined
@@ -60,6 +60,7 @@ export class Call extends Frame implements Stage {
     this.callerContext = caller.context
     ticket?.attach?.(this)
     limit?.shared.countCall()
+    if (this.isStep) this.attempt?.stepStarted(false)
   }
 
   override get fiber(): AnyFiber | undefined {
@@ -70,8 +71,8 @@ export class Call extends Frame implements Stage {
     return this.stop !== undefined
   }
 
-  override get isAwaited(): boolean {
-    return this.exit === undefined
+  protected override get wasCutShort(): boolean {
+    return this.outcome === "timedOut" || this.outcome === "interrupted"
   }
 
   override get overran(): boolean {
@@ -84,6 +85,11 @@ export class Call extends Frame implements Stage {
 
   override get lateReporter(): Reporter | undefined {
     return this.limit?.shared.reporter
+  }
+
+  /** Whether it is a protected call, which the enclosing attempt hears of. */
+  private get isStep(): boolean {
+    return this.ticket !== undefined || this.limit !== undefined
   }
 
   /** Starts the work at once. Call it from the caller's fiber, whose AsyncLocalStorage the work inherits. */
@@ -175,8 +181,8 @@ export class Call extends Frame implements Stage {
   }
 
   private settle(outcome: Outcome, exit?: AnyExit, now?: number): void {
-    if (this.settled) return
-    this.settled = true
+    if (this.outcome !== undefined) return
+    this.outcome = outcome
     this.ticket?.settle?.(outcome, exit, this, now)
   }
 
@@ -216,7 +222,7 @@ export class Call extends Frame implements Stage {
     const { listener } = this
     this.exit = this.stop?.answer ?? exit
     this.listener = undefined
-    if (this.ticket !== undefined || this.limit !== undefined) this.attempt?.stepEnded(false, this.exit)
+    if (this.isStep) this.attempt?.stepEnded(false, this.exit)
     if (listener !== undefined) Fibers.isolated(listener, this.exit)
   }
 }

@@ -67,13 +67,13 @@ export class Frame {
   readonly claim: Claim
   readonly attempt: Attempt | undefined
   readonly call: CallInfo | undefined
-  /** The policies inside take a free permit or none, as for a hedge. Fibers forked inside do not inherit it. */
-  readonly noWait: boolean
+  private mayWait: boolean
   private enclosing: Frame | undefined
   private running = true
   /** The work itself is the first. */
   private holds = 1
   private holdsByKind: Record<HoldKind, number> | undefined = undefined
+  private hasHung = false
   private stopwatch: Stopwatch | undefined = undefined
 
   constructor(enclosing: Frame | undefined, caller: AnyFiber, resource?: Resource, own?: Overrides) {
@@ -85,12 +85,17 @@ export class Frame {
     this.claim = own?.claim ?? enclosing?.claim ?? PLAIN
     this.attempt = own?.attempt ?? live?.attempt
     this.call = own?.call ?? live?.call
-    this.noWait = own?.noWait ?? (own?.call === undefined && isNoWait(live, caller))
+    this.mayWait = !(own?.noWait ?? (own?.call === undefined && isNoWait(live, caller)))
   }
 
   /** The fiber that runs the work. */
   get fiber(): AnyFiber | undefined {
     return this.caller
+  }
+
+  /** The policies inside take a free permit or none, as for a hedge. Fibers forked inside do not inherit it. */
+  get noWait(): boolean {
+    return !this.mayWait
   }
 
   get isLive(): boolean {
@@ -106,9 +111,9 @@ export class Frame {
     return false
   }
 
-  /** Its caller is waiting for it. */
-  get isAwaited(): boolean {
-    return true
+  /** It was interrupted, or a timeout inside it ended it. */
+  protected get wasCutShort(): boolean {
+    return this.isInterrupted
   }
 
   /** Its time ran out while the work was running, and not while it was waiting for admission. */
@@ -157,6 +162,8 @@ export class Frame {
   /** A Stream inside has given an element, and stands still until its reader asks for the next. */
   onElement(isFirst: boolean): void {
     if (!isFirst) return
+    // A hedge that has given an element is the call now, and waits like any other.
+    this.mayWait = true
     // A Stream's speed is its time to the first element: the rest depends on its length and its reader.
     this.beginWait(nowOn(this.clock))
     this.resource?.firstElement?.()
@@ -199,9 +206,11 @@ export class Frame {
   }
 
   private leftoverState(holds: Record<HoldKind, number>): "abandoned" | "background" | undefined {
-    if (holds.hung > 0) return "abandoned"
+    // Work that has hung stays abandoned while anything holds it, or it would be reported twice and read as stuck late.
+    this.hasHung = holds.hung > 0 || (this.hasHung && holds.abandoned + holds.background > 0)
+    if (this.hasHung) return "abandoned"
     if (this.running || this.holds === 0) return undefined
-    return holds.abandoned > 0 || this.isInterrupted ? "abandoned" : holds.background > 0 ? "background" : undefined
+    return holds.abandoned > 0 || this.wasCutShort ? "abandoned" : holds.background > 0 ? "background" : undefined
   }
 }
 

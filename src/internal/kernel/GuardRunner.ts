@@ -3,7 +3,7 @@ import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import type { Tagged } from "../compartment/rejection.ts"
 import { type AnyFiber, clockOf, nowOn } from "../runtime/clock.ts"
-import type { AnyEffect, AnyExit, Restore } from "../runtime/fibers.ts"
+import { type AnyEffect, type AnyExit, type Restore, setContext } from "../runtime/fibers.ts"
 import { Call } from "./Call.ts"
 import { type ClaimInput, overlay } from "./Claim.ts"
 import { claimFor, CurrentFrame, firstLive, Frame, frameOf, isInside, isNoWait } from "./Frame.ts"
@@ -37,7 +37,6 @@ export class GuardRunner<Reason extends Tagged> implements Stage {
   enter(work: AnyEffect, fiber: AnyFiber, enclosing: Frame | undefined): AnyEffect {
     const ticket = this.guard.pass?.(fiber, claimFor(enclosing, this.guard.name))
     if (ticket === undefined) return this.acquire(work, fiber, enclosing, runWork)
-    enclosing?.attempt?.stepStarted(false)
     return watch(ticket, enter(work, fiber, enclosing), enclosing)
   }
 
@@ -68,7 +67,6 @@ export class GuardRunner<Reason extends Tagged> implements Stage {
   ): AnyEffect {
     switch (decision._tag) {
       case "Admit":
-        enclosing?.attempt?.stepStarted(false)
         return use(decision, input, fiber, enclosing, restore)
       case "Refuse":
         return Exit.fail(this.guard.refusals.reject(decision, isNoWait(enclosing, fiber) ? undefined : fiber))
@@ -118,8 +116,11 @@ const settle = (ticket: Ticket, exit: AnyExit, frame: Frame | undefined): undefi
   ticket.settle?.(outcomeOf(exit), exit, frame, undefined)
 }
 
-const watch = (ticket: Ticket, work: AnyEffect, frame: Frame | undefined): AnyEffect =>
-  Effect.onExitPrimitive(work, (exit) => settle(ticket, exit, frame))
+/** Runs work under a ticket that needs no frame. */
+const watch = (ticket: Ticket, work: AnyEffect, enclosing: Frame | undefined): AnyEffect => {
+  enclosing?.attempt?.stepStarted(false)
+  return Effect.onExitPrimitive(work, (exit) => settle(ticket, exit, enclosing))
+}
 
 const runWork: Use<AnyEffect> = (ticket, work, fiber, enclosing, restore) => {
   if (ticket.needs === "fiber") {
@@ -137,7 +138,7 @@ const runWork: Use<AnyEffect> = (ticket, work, fiber, enclosing, restore) => {
 
 const bind: Use<Scope.Scope> = (ticket, scope, fiber, enclosing) => {
   const frame = new TicketFrame(enclosing, fiber, ticket)
-  fiber.setContext(CurrentFrame.add(fiber, frame))
+  setContext(fiber, CurrentFrame.add(fiber, frame))
   return Scope.addFinalizerExit(scope, (exit) => Effect.sync(() => frame.close(exit)))
 }
 
@@ -150,6 +151,7 @@ class TicketFrame extends Frame {
     super(enclosing, caller, ticket)
     this.ticket = ticket
     ticket.attach?.(this)
+    this.attempt?.stepStarted(false)
   }
 
   override get isInterrupted(): boolean {

@@ -3,6 +3,7 @@ import type { Tagged } from "../compartment/rejection.ts"
 import { annotate, type Reporter } from "../compartment/Reporter.ts"
 import { counter, type Series } from "../compartment/series.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
+import { spanOf } from "../runtime/fibers.ts"
 import type { Refusal } from "./Ticket.ts"
 
 /** The error that a guard's refusals become. */
@@ -56,7 +57,7 @@ export class Refusals<Reason extends Tagged> {
     if (caller === undefined) return error
     this.counts[reason._tag]++
     reporter.emit({ _tag: "Rejected", compartment: reporter.name, error })
-    if (caller.cache.span === undefined || reporter.isSilent) return error
+    if (spanOf(caller) === undefined || reporter.isSilent) return error
     annotate(caller, "rejection.compartment", reporter.name)
     annotate(caller, "rejection.reason", reason._tag)
     return error

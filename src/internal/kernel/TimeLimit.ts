@@ -79,7 +79,6 @@ export class TimeLimit implements Stage, Limit {
   enter(work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined): AnyEffect {
     return Effect.uninterruptibleMask((restore) => {
       if (this.millis === 0 || isOverdue(enclosing, caller)) return overdue(this.shared.reporter, enclosing)
-      enclosing?.attempt?.stepStarted(false)
       const call = new Call(enclosing, caller, undefined, this)
       return call.run(work, nowOn(call.clock), restore)
     })

@@ -31,7 +31,8 @@ export class AttemptFrame extends Frame {
     return this.emitted
   }
 
-  override onElement(): void {
+  override onElement(isFirst: boolean): void {
+    super.onElement(isFirst)
     this.emitted = true
   }
 
