@@ -89,6 +89,17 @@ describe.each(Object.entries(forms))("a Stream under %s", (_, form) => {
       assert.strictEqual(slowLater.runs, 1)
     }))
 
+  it.effect("waits for permits as usual once its hedge has won", () =>
+    Effect.gen(function*() {
+      const db = yield* Bulkhead.make({ name: "db", limit: 1, queue: { size: 1, maxWait: 1000 } })
+      yield* start(db(Effect.sleep(300)))
+      const pages = Stream.mapEffect(
+        source([500], [10, 20]).stream,
+        (n) => n === 20 ? db(Effect.succeed(n)) : Effect.succeed(n)
+      )
+      assert.strictEqual(yield* read((yield* form.hedge).stream(pages)), "10 20 ok at 300")
+    }))
+
   it.effect("is one call to the breaker, judged by how it ends", () =>
     Effect.gen(function*() {
       const { breaker, protect } = yield* form.breaker

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import type * as Latch from "effect/Latch"
 import { type AnyFiber, clockOf, isManual, nowOn } from "../runtime/clock.ts"
+import { whenOpen } from "../runtime/fibers.ts"
 import type { Frame } from "./Frame.ts"
 
 /** With the 20 seconds of Effect's HTTP server, this fits a usual 30-second shutdown. */
@@ -34,7 +35,7 @@ export const makeDrain = (targets: ReadonlyArray<Drainable>, millis: number | un
     const waitFor = (target: Drainable) =>
       Effect.suspend(() => {
         const left = end - nowOn(clock)
-        return target.close() && left > 0 ? Effect.timeoutOption(target.drained.await, left) : Effect.void
+        return target.close() && left > 0 ? Effect.timeoutOption(whenOpen(target.drained), left) : Effect.void
       })
     return Effect.map(Effect.forEach(targets, waitFor), () => targets.forEach((target) => target.halt(fiber)))
   })

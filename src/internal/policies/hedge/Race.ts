@@ -42,7 +42,7 @@ class Racer extends Call {
 export class Race {
   private readonly rules: Rules
   private readonly caller: AnyFiber
-  private readonly enclosing: Frame | undefined
+  private enclosing: Frame | undefined
   private readonly work: AnyEffect
   private readonly racers: Array<Racer> = []
   private running = 0
@@ -142,6 +142,8 @@ export class Race {
     if (rank > this.answerRank) [this.answer, this.answerRank] = [exit, rank]
     if (wins) this.decideFor(racer)
     if (--this.running > 0) return
+    // A background fiber keeps its racer, which must not keep the frames before it.
+    this.enclosing = undefined
     this.timer?.cancel()
     this.resume?.(Effect.void)
   }

@@ -15,6 +15,7 @@ import { staged } from "../../kernel/Step.ts"
 import { type Decision, type Refusal, refusal, type Ticket } from "../../kernel/Ticket.ts"
 import { TimeLimit, TimeoutClock } from "../../kernel/TimeLimit.ts"
 import { type AnyFiber, clockOf, EPSILON, nowOn } from "../../runtime/clock.ts"
+import { whenOpen } from "../../runtime/fibers.ts"
 import type { settings } from "./options.ts"
 import { rateLimitRejection, type Reason } from "./RateLimitError.ts"
 
@@ -116,7 +117,7 @@ export class Pacer implements Guarding<Reason>, Drainable {
       const due = Effect.sleep(Math.max(0, this.nextTurn - nowOn(clock)))
       return Effect.flatMap(Effect.andThen(due, this.ask(caller)), (answer) => answer ? Effect.succeed(answer) : poll)
     })
-    const first = staged(this.inLine, Effect.raceFirst(poll, Effect.as(this.drained.await, CLOSED)))
+    const first = staged(this.inLine, Effect.raceFirst(poll, Effect.as(whenOpen(this.drained), CLOSED)))
     const answered = Effect.catch(
       first as Effect.Effect<Answer, BulkheadError>,
       (error) => Effect.succeed(error.reason._tag === "Closed" ? CLOSED : this.exceeded(nowOn(clock)))
