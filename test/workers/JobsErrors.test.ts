@@ -205,6 +205,19 @@ for (const [name, store] of Object.entries(stores)) {
       })
     }
 
+    test("outlasts a change of credentials, unless classify calls that an answer", function*() {
+      const denied = new SqlError.SqlError({ reason: new SqlError.AuthenticationError({ cause: "28P01" }) })
+      for (
+        const [classify, last] of [[undefined, "1 Succeeded #3"], [() => "answer" as const, "1 Failed #1"]] as const
+      ) {
+        const { run } = timed((runs) => runs < 3 ? Effect.fail(denied) : Effect.void)
+        const jobs = yield* make(yield* limitOf(1, last), run, { name: last, idempotent: false, classify })
+        yield* jobs.offer(1)
+        yield* pass(HOUR)
+        assert.strictEqual(jobs.log.at(-1), last)
+      }
+    })
+
     test("goes by the verdicts of a dependency that it calls", function*() {
       const api = yield* dependency({ classify })
       const { run, times } = timed((runs) =>

@@ -26,8 +26,8 @@ export class Permit implements Ticket {
   readonly claim: Claim
   readonly caller: AnyFiber
   readonly clock: Clock.Clock
-  /** The frame that the caller is inside. */
-  readonly enclosing: Frame | undefined
+  /** The frame that the caller is inside. It is dropped on release, as a background fiber may keep the permit. */
+  enclosing: Frame | undefined
   /** Links in its `Line` while it waits, and among the gate's holders once it is granted. */
   previous: Permit | undefined = undefined
   next: Permit | undefined = undefined
@@ -147,6 +147,7 @@ export class Permit implements Ticket {
   release(now: number | undefined): void {
     const ran = this.current === "running"
     this.current = "ended"
+    this.enclosing = undefined
     this.gate.release(this, ran, now ?? nowOn(this.clock))
   }
 }

@@ -44,21 +44,29 @@ export const builtInVerdict = (error: unknown): Verdict | undefined => {
   return judge(error, 0)
 }
 
+/** Whether the error, or one that it wraps, has one of `marks` as its tag, code or status. */
+const isMarked = (marks: ReadonlySet<unknown>, error: unknown, depth = 0): boolean =>
+  typeof error === "object" && depth <= MAX_DEPTH &&
+  (["_tag", "code", "status", "statusCode"].some((key) => marks.has(field(error, key))) ||
+    marks.has(field(field(error, "response"), "status")) ||
+    isMarked(marks, field(error, "reason") ?? field(error, "cause"), depth + 1))
+
 /** A duplicate key in Effect, PostgreSQL and MySQL, and HTTP's Conflict and Precondition Failed. */
 const CONFLICTS: ReadonlySet<unknown> = new Set(["UniqueViolation", "23505", "ER_DUP_ENTRY", 409, 412])
 
-const isConflict = (error: unknown, depth = 0): boolean =>
-  typeof error === "object" && depth <= MAX_DEPTH &&
-  (["_tag", "code", "status", "statusCode"].some((key) => CONFLICTS.has(field(error, key))) ||
-    CONFLICTS.has(field(field(error, "response"), "status")) ||
-    isConflict(field(error, "reason") ?? field(error, "cause"), depth + 1))
+const ACCOUNT_ERRORS: ReadonlySet<unknown> = new Set(
+  ["AuthenticationError", "AuthorizationError", "QuotaExhaustedError", 401, 402, 403]
+)
+
+/** Whether an answer is about the caller's credentials or account, and so may change for the very same request. */
+export const isAboutAccount = (error: unknown): boolean => isMarked(ACCOUNT_ERRORS, error)
 
 /**
  * Whether a caller would take the error to mean that nothing happened, although another attempt of the call may have
  * taken effect. A conflict may even be that other attempt's doing.
  */
 export const hidesEffect = (error: unknown, verdict: Verdict): boolean =>
-  verdict === "unsent" || verdict === "throttled" || isConflict(error)
+  verdict === "unsent" || verdict === "throttled" || isMarked(CONFLICTS, error)
 
 const ownRetryAfter = (error: unknown, nowMillis: number): number | undefined => {
   const retryAfter = field(error, "retryAfter")

@@ -1,4 +1,5 @@
 import type * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { Classifier } from "../compartment/Classifier.ts"
 import type { AnyRejection } from "../compartment/Event.ts"
@@ -66,8 +67,8 @@ class DependencyCall extends Step implements CallInfo, Resource {
   private readonly pipeline: Pipeline
   private readonly work: AnyEffect
   private readonly caller: AnyFiber
-  private readonly enclosing: Frame | undefined
-  private readonly context: AnyFiber["context"]
+  private enclosing: Frame | undefined
+  private context: AnyFiber["context"]
   private frame: Frame | undefined = undefined
 
   constructor(pipeline: Pipeline, work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined) {
@@ -132,6 +133,9 @@ class DependencyCall extends Step implements CallInfo, Resource {
   }
 
   release(): void {
+    // A background fiber keeps this call, which must not keep the calls before it.
+    this.enclosing = undefined
+    this.context = Context.empty()
     this.pipeline.calls.remove()
   }
 

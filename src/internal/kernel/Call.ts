@@ -1,4 +1,4 @@
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { Reporter } from "../compartment/Reporter.ts"
@@ -39,7 +39,7 @@ export interface Limit {
 export class Call extends Frame implements Stage {
   private readonly ticket: Ticket | undefined
   readonly limit: Limit | undefined
-  private readonly callerContext: Context.Context<never>
+  private callerContext: Context.Context<never>
   private worker: AnyFiber | undefined = undefined
   private promise: PendingPromise | undefined = undefined
   private started = false
@@ -177,6 +177,8 @@ export class Call extends Frame implements Stage {
     this.end(now)
     for (const hold of stop?.holds ?? []) hold.release()
     this.worker = this.promise = this.timer = undefined
+    // A background fiber keeps this frame, which must not keep the frames before it.
+    this.callerContext = Context.empty()
     if (this.exit === undefined) this.answer(exit)
   }
 

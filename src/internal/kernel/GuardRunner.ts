@@ -3,7 +3,7 @@ import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import type { Tagged } from "../compartment/rejection.ts"
 import { type AnyFiber, clockOf, nowOn } from "../runtime/clock.ts"
-import { type AnyEffect, type AnyExit, type Restore, setContext } from "../runtime/fibers.ts"
+import { type AnyEffect, type AnyExit, isolated, type Restore, setContext } from "../runtime/fibers.ts"
 import { Call } from "./Call.ts"
 import { type ClaimInput, overlay } from "./Claim.ts"
 import { claimFor, CurrentFrame, firstLive, Frame, frameOf, isInside, isNoWait } from "./Frame.ts"
@@ -162,7 +162,7 @@ class TicketFrame extends Frame {
     if (!this.isRunning || this.hung !== undefined) return
     this.hung = new Hold(this, "hung", 1)
     // A fiber that has moved on from the ticket's region is doing other work now.
-    if (isInside(frameOf(this.caller), this)) this.caller.interruptUnsafe()
+    if (isInside(frameOf(this.caller), this)) isolated((fiber) => fiber.interruptUnsafe(), this.caller)
   }
 
   close(exit: AnyExit): undefined {

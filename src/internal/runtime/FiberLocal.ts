@@ -5,12 +5,16 @@ import type { AnyFiber } from "./clock.ts"
 export interface Temporary {
   readonly id: number
   readonly isLive: boolean
+  /** The fiber that it was made for. */
+  readonly fiber: AnyFiber | undefined
 }
 
 interface Entry<A> {
   readonly value: A
   /** How many values were added to the context since the keys of ended ones were last dropped. */
   readonly additions: number
+  /** The context that it was added in. While a child fiber has that very one, nothing captured can have been provided. */
+  context: Context.Context<never> | undefined
 }
 
 /** Fibers that fork one another for ever would add a key each. More than any program's nesting. */
@@ -18,7 +22,8 @@ const MAX_ADDITIONS = 16
 
 /**
  * A value in the fiber's context that an older one cannot hide. Providing a captured context overwrites the keys that
- * it has, so each value is also kept under a key of its own, where it is looked for when the usual key has an ended one.
+ * it has, so each value is also kept under a key of its own, where it is looked for unless the usual key has
+ * a live one of the fiber's own.
  */
 export class FiberLocal<A extends Temporary> {
   private readonly reference: Context.Reference<Entry<A> | undefined>
@@ -32,8 +37,10 @@ export class FiberLocal<A extends Temporary> {
 
   /** The newest live value. If there is none, the ended one that the fiber was left with. */
   get(fiber: AnyFiber): A | undefined {
-    let newest = fiber.getRef(this.reference)?.value
-    if (newest === undefined || newest.isLive) return newest
+    const entry = fiber.getRef(this.reference)
+    if (entry === undefined) return undefined
+    let newest = entry.value
+    if (newest.isLive && (newest.fiber === fiber || entry.context === fiber.context)) return newest
     for (const [key, value] of fiber.context.mapUnsafe as ReadonlyMap<string, A>) {
       if (key.startsWith(this.prefix) && value.isLive && (!newest.isLive || value.id > newest.id)) newest = value
     }
@@ -49,7 +56,8 @@ export class FiberLocal<A extends Temporary> {
     const additions = ((fiber.getRef(this.reference)?.additions ?? 0) + 1) % MAX_ADDITIONS
     const context = additions === 0 ? this.filter(fiber.context, (other) => other.isLive) : fiber.context
     const withOwnKey = Context.addUnsafe(context, this.prefix + value.id, value)
-    return Context.addUnsafe(withOwnKey, this.reference.key, { value, additions })
+    const entry: Entry<A> = { value, additions, context: undefined }
+    return entry.context = Context.addUnsafe(withOwnKey, this.reference.key, entry)
   }
 
   /** A quicker `remove`, for work that captures no context. */
