@@ -17,7 +17,7 @@ import { failureOf, type Outcome } from "../../kernel/outcome.ts"
 import { Refusals } from "../../kernel/Refusals.ts"
 import { type Decision, type Refusal, refusal, type Ticket } from "../../kernel/Ticket.ts"
 import { type AnyFiber, clockOf, nowOn } from "../../runtime/clock.ts"
-import type { AnyExit } from "../../runtime/fibers.ts"
+import { type AnyExit, whenOpen } from "../../runtime/fibers.ts"
 import { COMMON_REASONS, GuardError, type Reason } from "./GuardError.ts"
 
 export interface Arrival extends Info {
@@ -143,7 +143,7 @@ export class UserGuard implements Guarding<Reason>, Drainable {
     this.waiters++
     return {
       _tag: "Wait",
-      until: Effect.raceFirst(Effect.isEffect(until) ? until : Effect.sleep(until), this.drained.await),
+      until: Effect.raceFirst(Effect.isEffect(until) ? until : Effect.sleep(until), whenOpen(this.drained)),
       next: () => (this.waiters--, this.decide(caller, enclosing, claim, since ?? now)),
       cancel: () => this.waiters--
     }
