@@ -6,7 +6,7 @@ export interface Temporary {
   readonly id: number
   readonly isLive: boolean
   /** The fiber that it was made for. */
-  readonly fiber: AnyFiber | undefined
+  readonly fiber?: AnyFiber | undefined
 }
 
 interface Entry<A> {
