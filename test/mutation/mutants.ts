@@ -1,61 +1,151 @@
-/** A fault to put into `src`: its name, the file, the text to replace and what to put there. */
-export type Mutant = readonly [name: string, file: string, from: string, to: string]
+/** A fault to put into the source, and the tests that should catch it. */
+export interface Mutant {
+  readonly name: string
+  readonly file: string
+  /** Text that the file has exactly once. */
+  readonly from: string
+  readonly to: string
+  /** Files or folders, the likeliest first. */
+  readonly tests: ReadonlyArray<string>
+}
 
+/** A file is named within `src/internal`, and a test within `test`, both with no extension. */
+type Row = readonly [name: string, file: string, from: string, to: string, tests?: string]
+
+const caughtBy = (usual: string, rows: ReadonlyArray<Row>): Array<Mutant> =>
+  rows.map(([name, file, from, to, tests = usual]) => ({
+    name,
+    file: `src/internal/${file}.ts`,
+    from,
+    to,
+    tests: tests.split(" ").map((test) => test.endsWith("/") ? `test/${test}` : `test/${test}.test.ts`)
+  }))
+
+// dprint-ignore
 export const mutants: ReadonlyArray<Mutant> = [
-  [
-    "skip the release of a granted caller that left",
-    "internal/admission/Gate.ts",
-    `=== "granted") permit.release()`,
-    `=== "granted") return`
-  ],
-  [
-    "never return permits to the Semaphore",
-    "internal/admission/Capacity.ts",
-    "runNow(this.semaphore.release(this.inHand - 1))",
-    ""
-  ],
-  ["release early, while a promise runs", "Work.ts", "new Hold(frame)", "new Hold(undefined)"],
-  [
-    "release early, when the timeout abandons",
-    "internal/kernel/Call.ts",
-    "new Hold(this.holder)",
-    "new Hold(undefined)"
-  ],
-  ["leave without waiting for interrupted work", "internal/kernel/Call.ts", "this.limit?.abandon !== true", "false"],
-  ["let a hold pass a Dependency", "internal/kernel/Frame.ts", "frame.holder = undefined", ""],
-  [
-    "hold a frame that has ended",
-    "internal/kernel/Hold.ts",
-    "this.innermost = liveHolder(frame)",
-    "this.innermost = frame"
-  ],
-  [
-    "queue one caller too many",
-    "internal/admission/Fifo.ts",
-    "length < this.gate.queueSize",
-    "length <= this.gate.queueSize"
-  ],
-  ["refuse the rollback of a timeout", "internal/kernel/Call.ts", "this.unwinding = true", "this.unwinding = false"],
-  ["never sweep the queue", "internal/admission/Line.ts", "Queue.sizeUnsafe(rest) >= 2 * this.length", "false"],
-  ["never yield while waking", "internal/admission/Waker.ts", "const STREAK = 256", "const STREAK = Infinity"],
-  ["start a waiter after the drain has ended", "internal/admission/Gate.ts", "this.halted || isOverdue", "isOverdue"],
-  ["keep the timer of a waiter that was granted", "internal/admission/Gate.ts", "permit.timer?.cancel()", ""],
-  ["miss a deadlock", "internal/admission/Fifo.ts", "holders.length < this", "holders.length <= this"],
-  ["refuse a wait that can end", "internal/admission/deadlock.ts", "if (passes(waiter)) return undefined", ""],
-  ["lend reserved permits", "internal/admission/sharing/Partitions.ts", "this.pool -= partition.reserved", ""],
-  ["starve a heavy call", "internal/admission/sharing/Waiters.ts", "mayBorrow = false", "mayBorrow = true"],
-  ["keep idle keys", "internal/admission/sharing/Keys.ts", "delete this.live[key.id]", "return"],
-  ["trip only above the rate", "internal/policies/breaker/Circuit.ts", ">= this.failureRate", "> this.failureRate"],
-  [
-    "count a call from an earlier state",
-    "internal/policies/breaker/Circuit.ts",
-    "ticket.period !== this.ticket.period",
-    "false"
-  ],
-  ["admit one probe too many", "internal/policies/breaker/Circuit.ts", "calls >= this.probes", "calls > this.probes"],
-  ["count waiting as slowness", "internal/kernel/Frame.ts", " - frame.waited", ""],
-  ["retry a timeout that is not idempotent", "internal/policies/retry/Retrier.ts", "&& !idempotent &&", "&& false &&"],
-  ["overspend the budget", "internal/kernel/Budget.ts", "totals[EXTRAS] + 1 >", "totals[EXTRAS] >"],
-  ["let a hedge queue", "internal/policies/hedge/Race.ts", "attempt.impatient ||= this.attempts.length > 0", ""],
-  ["fire timers out of order", "internal/runtime/Timers.ts", "previous.at > timer.at", "false"]
+  // Permits and the queue
+  ...caughtBy("Bulkhead admission/model", [
+    ["admit without asking the Semaphore", "admission/Capacity",
+      "runNow(this.semaphore.takeIfAvailable(missing))", "true"],
+    ["admit although the Semaphore said no", "admission/Capacity",
+      "takeIfAvailable(missing))) return false", "takeIfAvailable(missing))) this.left = missing", "sharing/sharing admission/model"],
+    ["never return permits to the Semaphore", "admission/Capacity",
+      "this.semaphore.release(this.spare - keep)", "this.semaphore.release(0)"],
+    ["never resize the Semaphore", "admission/Capacity", "this.semaphore.resize(limit)", "Effect.void"],
+    ["give the Queue no bound", "admission/Places", "Queue.dropping<true>(size)", "Queue.unbounded<true>()"],
+    ["queue one caller too many", "admission/Places",
+      "Queue.dropping<true>(size)", "Queue.dropping<true>(size && size + 1)"],
+    ["never free a place in the Queue", "admission/Places", "Queue.takeUnsafe(this.taken)", ""],
+    ["skip the release of a granted caller that left", "admission/Gate",
+      `=== "granted") permit.release(undefined)`, `=== "granted") return`, "kernel/interruption Bulkhead admission/model"],
+    ["never yield while waking", "admission/Waker", "const STREAK = 256", "const STREAK = Infinity", "Bulkhead"],
+    ["keep the timer of a waiter that was granted", "admission/Waiting", "this.timer?.cancel()", ""]
+  ]),
+  // Deadlocks
+  ...caughtBy("admission/deadlock", [
+    ["miss a deadlock", "admission/Deadlocks", "holders.length < waiter.gate", "holders.length <= waiter.gate"],
+    ["refuse a wait that can end", "admission/Deadlocks", "!waitsOf.get(holder)!.every(passes)", "true"],
+    ["refuse a suspected deadlock at once", "admission/Deadlocks",
+      "isCertain && holder.gate === gate", "holder.gate === gate"]
+  ]),
+  // Partitions and keys
+  ...caughtBy("sharing/sharing admission/model", [
+    ["lend reserved permits", "admission/sharing/Partitions", "this.pool -= partition.reserved", ""],
+    ["starve a heavy call", "admission/sharing/Waiters", "mayBorrow = false", "mayBorrow = true"],
+    ["keep idle keys", "admission/sharing/Keys", "delete this.live[key.id]", "return"],
+    ["let one partition fill the queue", "admission/sharing/Waiters", "other.queued > fullest.queued", "false"]
+  ]),
+  // The end of the work
+  ...caughtBy("kernel/held kernel/leftovers Timeout", [
+    ["release early, while a promise runs", "kernel/PromiseWork",
+      "Hold.forAbandoned(this.frame)", "Hold.forAbandoned(undefined)"],
+    ["release early, when the timeout abandons", "kernel/Call",
+      `new Hold(this.holder, "abandoned")`, `new Hold(undefined, "abandoned")`, "Timeout kernel/held kernel/leftovers"],
+    ["leave without waiting for interrupted work", "kernel/Call", "this.limit?.abandon === true", "true"],
+    ["let a hold pass a Dependency", "kernel/Hold", " && frame.call === call", ""],
+    ["hold a frame that has ended", "kernel/Hold", "frame = firstLive(frame);", ";", "kernel/held kernel/sharedWork"],
+    ["let an ended context hide the live one", "runtime/FiberLocal",
+      " || newest.isLive) return newest", " || true) return newest", "kernel/sharedWork"]
+  ]),
+  // Time
+  ...caughtBy("Timeout", [
+    ["refuse the rollback of a timeout", "kernel/deadline", " && !frame.isInterrupted", ""],
+    ["give shared work its first caller's deadline", "kernel/deadline",
+      "frame.fiber !== fiber || !frame.isRunning", "false", "kernel/sharedWork"],
+    ["count waiting as slowness", "kernel/Stopwatch", " - this.paused", "", "CircuitBreaker"],
+    ["fire timers out of order", "collections/Sorted", "!this.precedes(item, last)", "true", "runtime/Timers"],
+    ["let a late timer go before I/O", "runtime/Timers",
+      "const LATE = 2", "const LATE = Infinity", "runtime/lateTimers"],
+    ["ignore fake timers", "runtime/clock", "clock === systemClock ?", "false ?", "runtime/fakeTimers"],
+    ["let an observer that throws wedge others", "runtime/fibers",
+      "} catch (error) {", "} catch (error) {\n throw error", "runtime/observers"]
+  ]),
+  // Verdicts and repeats
+  ...caughtBy("Retry errors/", [
+    ["retry a failure that is not idempotent", "policies/retry/Retrier", "attempt.hadNoEffect(error)", "true"],
+    ["retry an answer", "policies/retry/Retrier", `attempt.verdictOn(error) === "answer"`, "false"],
+    ["retry although an earlier step had an effect", "kernel/Attempt",
+      "this.tookEffect || this.pendingSteps > 0", "false"],
+    ["hide a failure behind a later refusal", "policies/retry/Retrier",
+      "seemsUndone(frame, cause) ? uncertain ?? cause : cause", "cause"],
+    ["come back before retryAfter", "policies/retry/Retrier", "yield* spread(retryAfter, left)", "0"],
+    ["give classify the wrapper of what was thrown", "compartment/Classifier",
+      "classify?.(thrownBy(error))", "classify?.(error)"],
+    ["ask classify about a timeout", "compartment/Classifier", "Cause.isTimeoutError(error) || ", ""],
+    ["overspend the budget", "kernel/Budget", "totals[EXTRAS] + 1 >", "totals[EXTRAS] >"],
+    ["let a hedge queue", "policies/hedge/Race", "noWait: true", "noWait: false", "Hedge"],
+    ["serve a value that an answer has ended", "policies/fallback/LastGood",
+      `=== "answer") this.forget(key)`, `=== "answer") void 0`, "Fallback"]
+  ]),
+  // Circuits
+  ...caughtBy("CircuitBreaker breaker/traces", [
+    ["trip only above the rate", "policies/breaker/Circuit", ">= this.rules.failureRate", "> this.rules.failureRate"],
+    ["count a call from an earlier state", "policies/breaker/Circuit", "pass.period !== this.pass.period", "false"],
+    ["admit one probe too many", "policies/breaker/Circuit", "calls >= this.rules.probes", "calls > this.rules.probes"],
+    ["count an answer against the breaker", "policies/breaker/BreakerTicket",
+      `verdict !== "answer"`, "true", "CircuitBreaker errors/"],
+    ["count throttling against the breaker", "policies/breaker/BreakerTicket",
+      `verdict === "throttled"`, "false", "CircuitBreaker errors/"],
+    ["give all keys one circuit", "policies/breaker/Branches",
+      "this.childOf(middle, key)", "this.childOf(middle, undefined)", "breaker/keys"],
+    ["open for everyone when one key is dead", "policies/breaker/Branch",
+      "below.outage.isWidespread", "true", "breaker/keys"],
+    ["never open for everyone", "policies/breaker/Branch",
+      "below.outage.isWidespread", "false", "breaker/keys breaker/manyKeys"],
+    ["keep circuits without bound", "policies/breaker/Branches",
+      "this.named > this.max", "false", "breaker/keys breaker/manyKeys"],
+    ["keep idle circuits", "policies/breaker/Branches",
+      "oldest.usedAt > now - this.idleAfter", "true", "breaker/keys breaker/manyKeys"]
+  ]),
+  // Streams
+  ...caughtBy("streams/policies", [
+    ["retry a Stream that has given an element", "policies/retry/Retrier", " || hasEmitted || retries", " || retries"],
+    ["count the reader's time against a Stream", "kernel/Call",
+      "this.limit?.perElement !== true) return", "true) return"],
+    ["time only a Stream's first element", "kernel/Relay", "frame.onDemand()", "void frame"],
+    ["leave the source running when its reader has left", "kernel/Relay",
+      "else call.interrupt()", "else return Effect.void"],
+    ["let protectAll skip Streams", "dependency/protectAll",
+      "Stream.isStream(value)", "false", "streams/policies Dependency"],
+    ["release before an iterator has returned", "kernel/AsyncIteration",
+      "await this.iterator?.return?.()", "void this.iterator?.return?.()", "streams/asyncIterable"]
+  ]),
+  // Guards
+  ...caughtBy("Guard", [
+    ["leave a dependency's guards out", "dependency/definitions", "  ...guards,\n", ""],
+    ["take a guard's refusal for a failure", "policies/guard/GuardError", "markAsRejection(this)", ""],
+    ["never settle a guard's ticket", "policies/guard/UserGuard", "ticket.settle?.(ending)", "ending"],
+    ["release a guard's ticket before the work has ended", "policies/guard/UserGuard",
+      `? "stopwatch" : "fiber"`, `? "stopwatch" : "stopwatch"`],
+    ["wait at a guard past the deadline", "policies/guard/UserGuard", "tooLong || ", ""]
+  ]),
+  // The drain
+  ...caughtBy("dependency/drain Bulkhead", [
+    ["start a waiter after the drain has ended", "admission/Gate",
+      `this.state === "halted" || isOverdue`, "isOverdue", "Bulkhead dependency/drain admission/model"],
+    ["end the drain while a call is between attempts", "dependency/Calls", "&& this.count > 0", "&& false"],
+    ["start a call after the dependency has closed", "dependency/Calls", `return this.state === "open"`, "return true"],
+    ["retry after the drain has ended", "policies/retry/Retrier", "frame.call?.isHalted === true", "false"],
+    ["leave work running after the drain", "admission/Gate", "frame.interrupt()", "void frame"]
+  ])
 ]
