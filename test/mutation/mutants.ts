@@ -63,7 +63,8 @@ export const mutants: ReadonlyArray<Mutant> = [
       `new Hold(this.holder, "abandoned")`, `new Hold(undefined, "abandoned")`, "Timeout kernel/held kernel/leftovers"],
     ["leave without waiting for interrupted work", "kernel/Call", "this.limit?.abandon === true", "true"],
     ["let a hold pass a Dependency", "kernel/Hold", " && frame.call === call", ""],
-    ["hold a frame that has ended", "kernel/Hold", "frame = firstLive(frame);", ";", "kernel/held kernel/sharedWork"],
+    ["hold a frame that has ended", "kernel/Hold",
+      "firstLive(innermost)", "innermost", "kernel/held kernel/sharedWork"],
     ["let an ended context hide the live one", "runtime/FiberLocal",
       " || newest.isLive) return newest", " || true) return newest", "kernel/sharedWork"]
   ]),
@@ -72,7 +73,7 @@ export const mutants: ReadonlyArray<Mutant> = [
     ["refuse the rollback of a timeout", "kernel/deadline", " && !frame.isInterrupted", ""],
     ["give shared work its first caller's deadline", "kernel/deadline",
       "frame.fiber !== fiber || !frame.isRunning", "false", "kernel/sharedWork"],
-    ["count waiting as slowness", "kernel/Stopwatch", " - this.paused", "", "CircuitBreaker"],
+    ["count waiting as slowness", "kernel/Stopwatch", "since - this.paused", "since", "CircuitBreaker"],
     ["fire timers out of order", "collections/Sorted", "!this.precedes(item, last)", "true", "runtime/Timers"],
     ["let a late timer go before I/O", "runtime/Timers",
       "const LATE = 2", "const LATE = Infinity", "runtime/lateTimers"],
