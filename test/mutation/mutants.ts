@@ -66,7 +66,7 @@ export const mutants: ReadonlyArray<Mutant> = [
     ["hold a frame that has ended", "kernel/Hold",
       "firstLive(innermost)", "innermost", "kernel/held kernel/sharedWork"],
     ["let an ended context hide the live one", "runtime/FiberLocal",
-      " || newest.isLive) return newest", " || true) return newest", "kernel/sharedWork"]
+      "Context.addUnsafe(context, this.prefix + value.id, value)", "context", "kernel/sharedWork"]
   ]),
   // Time
   ...caughtBy("Timeout", [
