@@ -28,11 +28,13 @@ export const mutants: ReadonlyArray<Mutant> = [
     ["admit without asking the Semaphore", "admission/Capacity",
       "runNow(this.semaphore.takeIfAvailable(missing))", "true"],
     ["admit although the Semaphore said no", "admission/Capacity",
-      "takeIfAvailable(missing))) return false", "takeIfAvailable(missing))) this.left = missing", "sharing/sharing admission/model"],
+      "takeIfAvailable(missing))) return false", "takeIfAvailable(missing))) this.left = missing", "admission/primitives"],
     ["never return permits to the Semaphore", "admission/Capacity",
       "this.semaphore.release(this.spare - keep)", "this.semaphore.release(0)"],
     ["never resize the Semaphore", "admission/Capacity", "this.semaphore.resize(limit)", "Effect.void"],
     ["give the Queue no bound", "admission/Places", "Queue.dropping<true>(size)", "Queue.unbounded<true>()"],
+    ["queue although the Queue said no", "admission/Places",
+      "Queue.offerUnsafe(this.taken, true)", "Queue.offerUnsafe(this.taken, true) || this.size > 0", "admission/primitives"],
     ["queue one caller too many", "admission/Places",
       "Queue.dropping<true>(size)", "Queue.dropping<true>(size && size + 1)"],
     ["never free a place in the Queue", "admission/Places", "Queue.takeUnsafe(this.taken)", ""],
@@ -44,7 +46,8 @@ export const mutants: ReadonlyArray<Mutant> = [
   // Deadlocks
   ...caughtBy("admission/deadlock", [
     ["miss a deadlock", "admission/Deadlocks", "holders.length < waiter.gate", "holders.length <= waiter.gate"],
-    ["refuse a wait that can end", "admission/Deadlocks", "!waitsOf.get(holder)!.every(passes)", "true"],
+    ["refuse a wait that can end", "admission/Deadlocks",
+      "!waitsOf.get(holder)!.every(passes)", "true", "admission/suspectedCycle"],
     ["refuse a suspected deadlock at once", "admission/Deadlocks",
       "isCertain && holder.gate === gate", "holder.gate === gate"]
   ]),
@@ -127,7 +130,7 @@ export const mutants: ReadonlyArray<Mutant> = [
     ["leave the source running when its reader has left", "kernel/Relay",
       "else call.interrupt()", "else return Effect.void"],
     ["let protectAll skip Streams", "dependency/protectAll",
-      "Stream.isStream(value)", "false", "streams/policies Dependency"],
+      "Stream.isStream(value)", "false", "streams/asyncIterable"],
     ["release before an iterator has returned", "kernel/AsyncIteration",
       "await this.iterator?.return?.()", "void this.iterator?.return?.()", "streams/asyncIterable"]
   ]),
@@ -137,7 +140,7 @@ export const mutants: ReadonlyArray<Mutant> = [
     ["take a guard's refusal for a failure", "policies/guard/GuardError", "markAsRejection(this)", ""],
     ["never settle a guard's ticket", "policies/guard/UserGuard", "ticket.settle?.(ending)", "ending"],
     ["release a guard's ticket before the work has ended", "policies/guard/UserGuard",
-      `? "stopwatch" : "fiber"`, `? "stopwatch" : "stopwatch"`],
+      `? "stopwatch" : "fiber"`, `? "stopwatch" : "stopwatch"`, "guard/release"],
     ["wait at a guard past the deadline", "policies/guard/UserGuard", "tooLong || ", ""]
   ]),
   // The drain
