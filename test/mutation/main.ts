@@ -35,7 +35,7 @@ let stopTests = (): void => {}
 process.on("SIGINT", () => process.exit(130))
 process.on("exit", () => {
   stopTests()
-  rmSync(copy, { recursive: true })
+  rmSync(copy, { recursive: true, maxRetries: 3 })
 })
 
 /** The first test that fails, if any does. */
@@ -48,7 +48,9 @@ const firstFailure = async (tests: ReadonlyArray<string>, timeout: number): Prom
   })
   let output = ""
   for (const stream of [vitest.stdout, vitest.stderr]) stream.on("data", (chunk) => output += chunk)
-  stopTests = () => void (vitest.exitCode ?? vitest.signalCode ?? process.kill(-vitest.pid!, "SIGKILL"))
+  stopTests = () => {
+    if (vitest.exitCode === null && vitest.signalCode === null) process.kill(-vitest.pid!, "SIGKILL")
+  }
   const timer = setTimeout(stopTests, timeout)
   const [code] = await once(vitest, "close")
   clearTimeout(timer)
