@@ -30,11 +30,13 @@ it.effect.each([{}, { key: "tenant" }])(
   "a call starts only if the Semaphore has a permit for it: %j",
   (claim) =>
     Effect.gen(function*() {
-      const call = (yield* Bulkhead.make({ name: "db", limit: 2 })).with(claim)(Effect.void)
+      const bulkhead = yield* Bulkhead.make({ name: "db", limit: 2 })
+      const call = bulkhead.with(claim)(Effect.void)
       const semaphore = made.semaphores.at(-1)!
       yield* Semaphore.take(semaphore, 2)
       assert.strictEqual(yield* resultOf(call), "Full")
       yield* Semaphore.release(semaphore, 2)
+      yield* bulkhead.resize(2)
       assert.strictEqual(yield* resultOf(call), "ok")
     })
 )

@@ -25,13 +25,12 @@ const caughtBy = (usual: string, rows: ReadonlyArray<Row>): Array<Mutant> =>
 export const mutants: ReadonlyArray<Mutant> = [
   // Permits and the queue
   ...caughtBy("Bulkhead admission/model", [
-    ["admit without asking the Semaphore", "admission/Capacity",
-      "runNow(this.semaphore.takeIfAvailable(missing))", "true"],
-    ["admit although the Semaphore said no", "admission/Capacity",
-      "takeIfAvailable(missing))) return false", "takeIfAvailable(missing))) this.left = missing", "admission/primitives"],
+    ["remove the Semaphore", "admission/Capacity", "runNow(this.semaphore.takeIfAvailable(missing))", "true"],
+    ["count permits in place of the Semaphore", "admission/Capacity",
+      "runNow(this.semaphore.takeIfAvailable(missing))", "(permits <= this.free)", "admission/primitives"],
     ["never return permits to the Semaphore", "admission/Capacity",
       "this.semaphore.release(this.spare - keep)", "this.semaphore.release(0)"],
-    ["never resize the Semaphore", "admission/Capacity", "this.semaphore.resize(limit)", "Effect.void"],
+    ["never resize the Semaphore", "admission/Capacity", "runNow(this.semaphore.resize(limit))", ""],
     ["give the Queue no bound", "admission/Places", "Queue.dropping<true>(size)", "Queue.unbounded<true>()"],
     ["queue although the Queue said no", "admission/Places",
       "Queue.offerUnsafe(this.taken, true)", "Queue.offerUnsafe(this.taken, true) || this.size > 0", "admission/primitives"],

@@ -1,4 +1,3 @@
-import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { runNow } from "../runtime/fibers.ts"
 
@@ -12,13 +11,12 @@ export class Capacity {
   private inUse = 0
   /** Permits that the Semaphore gave out and that have come back. The next call takes them over without asking. */
   private spare = 0
-  /** What the Semaphore had left after it was last used, since it does not publish that. */
-  private left: number
+  /** The Semaphore has refused this many and has had none back since, so it is not asked for as many again. */
+  private refused = Infinity
 
   constructor(limit: number) {
     this.semaphore = Semaphore.makeUnsafe(limit)
     this.total = limit
-    this.left = this.use(Effect.void)
   }
 
   get limit(): number {
@@ -31,16 +29,15 @@ export class Capacity {
 
   /** Negative while running work exceeds a lowered limit. */
   get free(): number {
-    return this.left + this.spare
+    return this.total - this.inUse
   }
 
   take(permits: number): boolean {
     const missing = permits - this.spare
-    if (missing > 0) {
-      // It has said no already, and nothing has gone back since.
-      if (this.left <= 0) return false
-      if (!runNow(this.semaphore.takeIfAvailable(missing))) return false
-      this.left -= missing
+    if (missing >= this.refused) return false
+    if (missing > 0 && !runNow(this.semaphore.takeIfAvailable(missing))) {
+      this.refused = missing
+      return false
     }
     this.spare = Math.max(0, -missing)
     this.inUse += permits
@@ -50,23 +47,21 @@ export class Capacity {
   giveBack(permits: number): void {
     this.inUse -= permits
     this.spare += permits
-    if (this.left < 0) this.returnSpare(0)
+    if (this.spare > this.free) this.returnSpare(0)
   }
 
   /** Returns to the Semaphore what no waiter took over, but for `keep` permits, which the next caller would ask for. */
   returnSpare(keep: number): void {
     if (this.spare <= keep) return
-    this.left = runNow(this.semaphore.release(this.spare - keep))
+    runNow(this.semaphore.release(this.spare - keep))
     this.spare = keep
+    this.refused = Infinity
   }
 
   resize(limit: number): void {
     this.returnSpare(0)
     this.total = limit
-    this.left = this.use(this.semaphore.resize(limit))
-  }
-
-  private use(change: Effect.Effect<void>): number {
-    return runNow(Effect.andThen(change, this.semaphore.release(0)))
+    this.refused = Infinity
+    runNow(this.semaphore.resize(limit))
   }
 }
