@@ -1,4 +1,4 @@
-import { Effect, Schedule, type Scope } from "effect"
+import { Effect, type Scope } from "effect"
 import {
   Bulkhead,
   CircuitBreaker,
@@ -20,23 +20,6 @@ const timeouts = Effect.gen(function*() {
   // This work borrows nothing from its caller, so the caller need not wait for its clean-up.
   const strict = yield* Timeout.make("200 millis", { abandon: true })
   yield* strict(quote)
-  // #endregion
-})
-
-const breakers = Effect.gen(function*() {
-  // #region breaker
-  const breaker = yield* CircuitBreaker.make({
-    name: "delivery",
-    window: { duration: "30 seconds" },
-    slowCall: { duration: "1 second", rate: 0.8 },
-    openFor: Schedule.min([Schedule.exponential("5 seconds"), Schedule.spaced("2 minutes")]),
-    isFailure: (error) => !(error instanceof NoSuchAddress)
-  })
-  yield* breaker(quote)
-
-  yield* breaker.forceOpen
-  yield* Effect.log(yield* breaker.state) // ForcedOpen
-  yield* breaker.reset
   // #endregion
 })
 
@@ -110,6 +93,6 @@ const composed = Effect.gen(function*() {
   // #endregion
 })
 
-for (const example of [timeouts, breakers, retries, hedges, geocode, fallbacks, composed]) {
+for (const example of [timeouts, retries, hedges, geocode, fallbacks, composed]) {
   await Effect.runPromise(Effect.scoped<unknown, unknown, Scope.Scope>(example))
 }
