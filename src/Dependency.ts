@@ -102,14 +102,14 @@ export type LayerServices<O> =
   | ScheduleOf<O>[1]
 
 /** What one call can decide. A key, partition, weight or priority is for this dependency's own policies. */
-export type CallOptions<O> =
+export type CallOptions<O, R = never> =
   & {
     readonly idempotent?: boolean | undefined
     /** `false` makes one attempt only, unless `hedge` is `true`. */
     readonly retry?: boolean | undefined
     readonly hedge?: boolean | undefined
-    /** Gets the exit of any work in the call that was interrupted and ran on. An Effect that it returns is run. */
-    readonly onLate?: ((exit: Exit.Exit<unknown, unknown>) => Effect.Effect<unknown, unknown> | void) | undefined
+    /** Gets the exit of a promise in the call that was interrupted and ran on. An Effect that it returns is run. */
+    readonly onLate?: ((exit: Exit.Exit<unknown, unknown>) => Effect.Effect<unknown, unknown, R> | void) | undefined
   }
   & ([At<O, "bulkhead">] extends [never] ? [At<O, "breaker" | "guards">] extends [never] ? unknown : Execution.Options
     : Bulkhead.CallOptions<Partitions<O>>)
@@ -122,10 +122,12 @@ export interface CallTimes {
 
 /** A dependency's `with`. A time adds `TimeoutError`, even to a dependency that has none of its own. */
 export interface With<Name extends string, O, R> {
-  (
-    options: CallOptions<O> & { readonly [K in keyof CallTimes]?: undefined }
-  ): Policy.Policy<Errors<Name, O>, never, never, R>
-  (options: CallOptions<O> & CallTimes): Policy.Policy<Errors<Name, O> | Cause.TimeoutError, never, never, R>
+  <R2 = never>(
+    options: CallOptions<O, R2> & { readonly [K in keyof CallTimes]?: undefined }
+  ): Policy.Policy<Errors<Name, O>, never, never, R | NoInfer<R2>>
+  <R2 = never>(
+    options: CallOptions<O, R2> & CallTimes
+  ): Policy.Policy<Errors<Name, O> | Cause.TimeoutError, never, never, R | NoInfer<R2>>
 }
 
 /** The service of a dependency: its pipeline, which needs no further service, and its policies, a guard under its kind. */

@@ -1,5 +1,5 @@
 import { assert, describe, it } from "@effect/vitest"
-import { Cause, Effect, Exit, Fiber, Schedule } from "effect"
+import { Cause, Clock, Effect, Exit, Fiber, Schedule } from "effect"
 import { Bulkhead, type Status, Timeout, Work } from "effect-bulkhead"
 import { dependency, finished, inTurn, pass, refused } from "../errors/support.ts"
 import { defectOf, describeExit, observed, resultOf, start, stateOf } from "../support.ts"
@@ -99,6 +99,7 @@ describe.each([["a bulkhead", { bulkhead: { limit: 5 } }], ["no bulkhead", {}]] 
         assert.isEmpty(heard)
         yield* settle("charged")
         yield* settle(Promise.reject("declined"))
+        yield* pass(0)
         assert.deepStrictEqual(heard, [Exit.succeed("charged"), Exit.fail("declined")])
       }))
 
@@ -126,6 +127,38 @@ describe.each([["a bulkhead", { bulkhead: { limit: 5 } }], ["no bulkhead", {}]] 
         yield* settle("charged")
         assert.deepStrictEqual(heard, [Exit.succeed("charged")])
       }))
+
+    it.effect("has its caller's services, even when its own call ended long before", () =>
+      Effect.gen(function*() {
+        const [api, inner] = [yield* dependency({ ...base, timeout: 100 }), yield* dependency(base, "inner")]
+        const times: Array<number> = []
+        const onLate = () => Effect.map(Clock.currentTimeMillis, (now) => times.push(now))
+        const { settle, work } = slowCharge()
+        yield* finished(Effect.flip(work.pipe(inner.protect, api.with({ onLate }))))
+        yield* settle("charged")
+        yield* pass(0)
+        assert.deepStrictEqual(times, [yield* Clock.currentTimeMillis])
+      }))
+
+    it.effect.each([false, true])(
+      "can call the same dependency, which has one permit (draining: %s)",
+      (draining) =>
+        Effect.gen(function*() {
+          const api = yield* dependency({
+            ..."bulkhead" in base && { bulkhead: { limit: 1 } },
+            timeout: 100,
+            drain: 5000
+          })
+          const refunds: Array<string> = []
+          const onLate = () => Effect.map(resultOf(api.protect(Effect.void)), (result) => refunds.push(result))
+          const { settle, work } = slowCharge()
+          yield* finished(Effect.flip(api.with({ onLate })(work)))
+          if (draining) yield* start(api.drain)
+          yield* settle("charged")
+          yield* pass(0)
+          assert.deepStrictEqual(refunds, ["ok"])
+        })
+    )
 
     it.effect("that throws is logged, and keeps nothing", () =>
       observed(({ logs }) =>

@@ -68,6 +68,8 @@ exactly<1, "own" | Full<"db"> | Late, Db>()(work.pipe(Db.with({ deadline: "1 sec
 exactly<1, "own" | Full<"db"> | Late, Db>()(work.pipe(Db.with({ timeout: perhaps })))
 exactly<1, "own" | Full<"db"> | Late>()(work.pipe(db.with({ timeout: 1 })))
 exactly<1, "own" | Full<"db">, Db>()(work.pipe(Db.with({ timeout: undefined, retry: false, onLate: () => {} })))
+declare const refund: Effect.Effect<void, "refund", "ledger">
+exactly<1, "own" | Full<"db">, Db | "ledger">()(work.pipe(Db.with({ onLate: () => refund })))
 // @ts-expect-error A misspelt key.
 Db.with({ timeOut: 1 })
 

@@ -5,7 +5,7 @@ import type { Kind } from "../compartment/Registry.ts"
 import type { Reporter } from "../compartment/Reporter.ts"
 import { gauge } from "../compartment/series.ts"
 import type { Drainable } from "../kernel/drain.ts"
-import { firstLive, type Frame } from "../kernel/Frame.ts"
+import { firstLive, type Frame, type Resource } from "../kernel/Frame.ts"
 import type { Leftovers } from "../kernel/Leftovers.ts"
 
 /**
@@ -14,7 +14,7 @@ import type { Leftovers } from "../kernel/Leftovers.ts"
  *
  *     open ── close() ──▶ draining: accepted calls go on ── halt() ──▶ halted: nothing starts
  */
-export class Calls implements Drainable {
+export class Calls implements Drainable, Resource {
   readonly reporter: Reporter
   readonly classifier: Classifier
   /** Undefined where a bulkhead counts abandoned work. */
@@ -41,11 +41,11 @@ export class Calls implements Drainable {
     return this.state === "draining"
   }
 
-  /** While it drains, a call from inside an accepted one is part of that one. */
+  /** While it drains, a call from inside an accepted one, or from its `onLate`, is part of that one. */
   accepts(enclosing: Frame | undefined): boolean {
     if (this.state !== "draining") return this.state === "open"
     let frame = firstLive(enclosing)
-    while (frame !== undefined && frame.call?.reporter !== this.reporter) frame = frame.parent
+    while (frame !== undefined && frame.resource?.reporter !== this.reporter) frame = frame.parent
     return frame !== undefined
   }
 
@@ -53,7 +53,7 @@ export class Calls implements Drainable {
     this.count++
   }
 
-  remove(): void {
+  release(): void {
     if (--this.count === 0 && this.state !== "open") this.drained.openUnsafe()
   }
 

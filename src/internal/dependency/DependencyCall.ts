@@ -1,5 +1,5 @@
 import type * as Cause from "effect/Cause"
-import * as Context from "effect/Context"
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { Classifier } from "../compartment/Classifier.ts"
 import type { AnyRejection } from "../compartment/Event.ts"
@@ -8,7 +8,7 @@ import type { Reporter } from "../compartment/Reporter.ts"
 import { Attempt } from "../kernel/Attempt.ts"
 import { type Claim, overlay, PLAIN } from "../kernel/Claim.ts"
 import { isOverdue } from "../kernel/deadline.ts"
-import { AttemptFrame, detached } from "../kernel/execution.ts"
+import { AttemptFrame, trackFiber, withoutFrames } from "../kernel/execution.ts"
 import { type CallInfo, firstLive, type Frame, type Resource } from "../kernel/Frame.ts"
 import type { Leftovers } from "../kernel/Leftovers.ts"
 import { failureOf } from "../kernel/outcome.ts"
@@ -68,7 +68,8 @@ class DependencyCall extends Step implements CallInfo, Resource {
   private readonly work: AnyEffect
   private readonly caller: AnyFiber
   private enclosing: Frame | undefined
-  private context: AnyFiber["context"]
+  /** For `onLate`, if the call has one. */
+  private readonly context: Context.Context<never> | undefined
   private frame: Frame | undefined = undefined
 
   constructor(pipeline: Pipeline, work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined) {
@@ -77,7 +78,7 @@ class DependencyCall extends Step implements CallInfo, Resource {
     this.pipeline = pipeline
     this.work = work
     this.caller = caller
-    this.context = caller.context
+    this.context = options.onLate && withoutFrames(caller.context)
     this.enclosing = enclosing
     this.outerClaim = enclosing?.claim ?? PLAIN
     this.claim = overlay(this.outerClaim, options.claim)
@@ -135,23 +136,24 @@ class DependencyCall extends Step implements CallInfo, Resource {
   release(): void {
     // A background fiber keeps this call, which must not keep the calls before it.
     this.enclosing = undefined
-    this.context = Context.empty()
-    this.pipeline.calls.remove()
+    this.pipeline.calls.release()
   }
 
   /** The handler counts as a call, so that a drain waits for it. */
   onLate(exit: AnyExit): void {
     const { calls, options: { onLate } } = this.pipeline
     if (onLate === undefined) return
-    const handled = Effect.suspend(() => {
+    const handled = Effect.withFiber((fiber) => {
+      trackFiber(fiber, calls)
       const result = onLate(exit)
-      return Effect.isEffect(result) ? result : Effect.void
+      // The late work's permits go back first, or they would refuse a handler that calls the same dependency.
+      return Effect.isEffect(result) ? Effect.andThen(Effect.yieldNow, result) : Effect.void
     })
     const logged = Effect.catchCause(
       handled,
       (cause) => Effect.logError(`The onLate of a call to ${JSON.stringify(this.reporter.name)} failed`, cause)
     )
     calls.add()
-    startFiber(this.context, detached(logged)).addObserver(() => calls.remove())
+    startFiber(this.context!, logged)
   }
 }

@@ -1,3 +1,4 @@
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { AnyFiber } from "../runtime/clock.ts"
@@ -81,6 +82,9 @@ export const holdInScope = (kind: HoldKind): Effect.Effect<void, never, Scope.Sc
     (hold) => Effect.sync(() => hold.release())
   ))
 
+export const withoutFrames = <R>(context: Context.Context<R>): Context.Context<R> =>
+  Reading.remove(CurrentFrame.remove(context))
+
 /** Runs work as if no policy enclosed it. */
 export const detached = <A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-  Effect.updateContext<A, E, R, R>(work, (context) => Reading.remove(CurrentFrame.remove(context)))
+  Effect.updateContext<A, E, R, R>(work, withoutFrames)
