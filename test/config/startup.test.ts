@@ -149,6 +149,10 @@ describe("what belongs to the application or another program starts", () => {
       beside({ DELIVERY_TIMEOUT_SECONDS: "2" }),
       "unknown key. Allowed after DELIVERY_: TIMEOUT, TIMEOUT_DURATION, TIMEOUT_ABANDON"
     ],
+    "its variable one letter from a policy": [
+      beside({ DELIVERY_BULKHEADS: "0" }),
+      "Allowed after DELIVERY_: BULKHEAD_"
+    ],
     "its variable for a policy not in use": [beside({ DELIVERY_DEADLINE: "friday" }), "DELIVERY_DEADLINE"],
     "its variable one letter from an option": [beside({ DELIVERY_HEADLINE: "Sale" }), "DELIVERY_HEADLINE"],
     "another program's variable": [beside({ DELIVERY_EU_BULKHEAD_LIMIT: "9" }), "DELIVERY_EU_BULKHEAD_LIMIT"],

@@ -1,7 +1,7 @@
 import { NodeSocket } from "@effect/platform-node"
 import { assert, describe, it } from "@effect/vitest"
 import { Effect, Fiber, Layer, type Scope, Stream } from "effect"
-import { Status, Work } from "effect-bulkhead"
+import { Fallback, Status, Work } from "effect-bulkhead"
 import { HttpBody, HttpClient, HttpClientRequest } from "effect/http"
 import { Rpc, RpcClient, RpcGroup, RpcSerialization } from "effect/rpc"
 import { TestClock } from "effect/testing"
@@ -239,3 +239,30 @@ it.effect("an Rpc whose ping timed out is not sent again", () =>
     assert.strictEqual(attempts, 1)
     assert.propertyVal(error.cause, "message", "ping timeout")
   }))
+
+describe.each(clients)("through the %s client, lastGood", (_, layer) => {
+  it.effect.each(["is cut off", "never ends"])(
+    "forgets its value after a 403 whose body %s",
+    (ending) =>
+      Effect.gen(function*() {
+        const server = yield* upstream((response, number) =>
+          number === 2 ? response.writeHead(403).write("{") : response.writeHead(number === 1 ? 200 : 500).end()
+        )
+        const statuses: Array<number> = []
+        const client = HttpClient.tap(
+          yield* HttpClient.HttpClient,
+          ({ status }) => Effect.sync(() => statuses.push(status))
+        )
+          .pipe(adapters.protect(yield* dependency({ timeout: 1000 })), HttpClient.filterStatusOk)
+        const lastGood = yield* Fallback.lastGood<unknown>({ maxEntries: 1, maxAge: "1 hour" })
+        const price = resultOf(lastGood("alice")(client.get(server.url)))
+        assert.strictEqual(yield* price, "ok")
+        const denied = yield* start(price)
+        yield* eventually(() => statuses.includes(403))
+        if (ending === "never ends") yield* TestClock.adjust(1000)
+        else for (const response of server.open) response.destroy()
+        assert.notStrictEqual(yield* Fiber.join(denied), "ok")
+        assert.strictEqual(yield* price, "HttpClientError")
+      }).pipe(Effect.scoped, Effect.provide(layer))
+  )
+})

@@ -3,6 +3,7 @@ import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as HttpIncomingMessage from "effect/http/HttpIncomingMessage"
 import * as Stream from "effect/Stream"
+import { markDenied } from "../../internal/extension/calls.ts"
 import { statusVerdict } from "../../internal/extension/errors.ts"
 import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import { type Body, GuardedResponse } from "./GuardedResponse.ts"
@@ -79,12 +80,16 @@ const readAll = (response: HttpClientResponse, maxBytes: number | undefined): Bo
       : collect(response, streamOf(response), max)
   })
 
+/** A denial whose body is cut off or times out would look like an outage, for which `lastGood` serves the old value. */
+const noteDenial = ({ status }: HttpClientResponse, read: Body["bytes"]): Body["bytes"] =>
+  status === 401 || status === 403 ? Effect.onError(read, () => Effect.withFiberSucceed(markDenied)) : read
+
 /** Reads the whole body, so that the response no longer needs its connection. */
 export const buffer = (
   response: HttpClientResponse,
   maxBytes: number | undefined
 ): Effect.Effect<HttpClientResponse, HttpClientError.HttpClientError> =>
-  Effect.map(readAll(response, maxBytes), (bytes) =>
+  Effect.map(noteDenial(response, readAll(response, maxBytes)), (bytes) =>
     new GuardedResponse(response, {
       bytes: Effect.succeed(bytes),
       stream: bytes.length === 0 ? Stream.empty : Stream.succeed(bytes),

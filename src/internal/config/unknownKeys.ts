@@ -24,6 +24,8 @@ const inVariable = (target: Target, entry: Entry, keys: Path): Finding | undefin
   const prefix = envName([target.name])
   const path = [label(entry, entry.keys)]
   const policy = target.settings.find(({ path }) => startsWith(typed, words([path[0]])))
+  // DELIVERY_RETRIES may be the application's, but is more likely meant for `retry`.
+  const near = policy ?? all.find(({ available, path }) => available && isMisspelling(joined(keys), path[0]))
   const short = abbreviated(target, keys, entry.value)
   // A further word makes a name of its own, as in DELIVERY_TIMEOUT_MS and DELIVERY_EU_TIMEOUT.
   const misspelt = all.filter(({ path }) =>
@@ -36,8 +38,8 @@ const inVariable = (target: Target, entry: Entry, keys: Path): Finding | undefin
     const level = fits || (short !== undefined && policy !== undefined) ? "error" : "warning"
     return { level, path, message: `unknown key; did you mean ${prefix}_${meant}?` }
   }
-  if (policy === undefined) return undefined
-  const allowed = all.filter(({ path }) => path[0] === policy.path[0]).map(({ path }) => envName(path))
+  if (near === undefined) return undefined
+  const allowed = all.filter(({ path }) => path[0] === near.path[0]).map(({ path }) => envName(path))
   const isGroup = all.some(({ available, path }) => available && startsWith(words(path), typed))
   const message = `unknown key. Allowed after ${prefix}_: ${allowed.join(", ") || "none that starts so"}`
   return { level: isGroup ? "error" : "warning", path, message }

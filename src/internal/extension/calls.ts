@@ -16,5 +16,8 @@ export const timeLeft = (fiber: AnyFiber): number => deadline.timeLeft(frameOf(f
 /** Whether a deadline of the dependency around the fiber cut its work off. */
 export const wasCutOff = (fiber: AnyFiber): boolean => deadline.wasCutOff(frameOf(fiber))
 
+/** Tells the attempts around the fiber that access was denied, whatever error they end with. */
+export const markDenied = (fiber: AnyFiber): void => frameOf(fiber)?.attempt?.markDenied()
+
 /** Keeps the permits around a fiber that was just interrupted, for work of its that runs on. */
 export const holdAbandoned = (fiber: AnyFiber): { release(): void } => Hold.forAbandoned(frameOf(fiber))

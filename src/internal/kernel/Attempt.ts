@@ -27,6 +27,7 @@ export class Attempt {
   /** The highest number that this attempt or a hedge of it has. */
   private latest: number
   private drained = false
+  private denied = false
   private tookEffect = false
   private pendingPromises = 0
   /** Promises and protected calls that have started and not ended. */
@@ -55,6 +56,11 @@ export class Attempt {
     return this.drained
   }
 
+  /** Whether the dependency denied access in an answer that never arrived whole, and so is not the attempt's error. */
+  get wasDenied(): boolean {
+    return this.denied
+  }
+
   /** The number for a further attempt at the same work. */
   nextNumber(): number {
     return ++this.latest
@@ -64,6 +70,11 @@ export class Attempt {
   markEffect(): void {
     this.tookEffect = true
     this.enclosing?.markEffect()
+  }
+
+  markDenied(): void {
+    this.denied = true
+    this.enclosing?.markDenied()
   }
 
   markDrained(): void {

@@ -93,7 +93,7 @@ export class LastGood {
 
   /** Whether the error may be answered with the old value. An answer, such as "forbidden", also drops that value. */
   private mayServe(key: string, attempt: Attempt, error: unknown): boolean {
-    const verdict = isRejection(error) || Cause.isTimeoutError(error)
+    const verdict = attempt.wasDenied ? "answer" : isRejection(error) || Cause.isTimeoutError(error)
       ? "failure"
       : attempt.ownVerdictOn(error) ?? attempt.lastStepVerdict ?? builtInVerdict(error)
     const serves = verdict !== "answer" && (this.options.when?.(thrownBy(error)) ?? true)
