@@ -1,12 +1,15 @@
 import { assert, describe } from "@effect/vitest"
 import { Clock, Data, Duration, Effect, Layer, Schedule, Schema } from "effect"
 import { Bulkhead, CircuitBreaker, Execution, RateLimit, Work } from "effect-bulkhead"
+import { ClientPolicy } from "effect-bulkhead/http"
 import { Jobs } from "effect-bulkhead/workers"
+import { HttpClient, HttpClientResponse } from "effect/http"
 import { PersistedQueue } from "effect/persistence"
 import { SqlError } from "effect/sql"
 import { dependency } from "../errors/support.ts"
 import { start } from "../support.ts"
 import { limitOf, make, pass, testIn } from "./jobsSupport.ts"
+import { until } from "./support.ts"
 
 const MINUTE = 60_000
 const HOUR = 60 * MINUTE
@@ -214,6 +217,28 @@ for (const [name, store] of Object.entries(stores)) {
         const jobs = yield* make(yield* limitOf(1, last), run, { name: last, idempotent: false, classify })
         yield* jobs.offer(1)
         yield* pass(HOUR)
+        assert.strictEqual(jobs.log.at(-1), last)
+      }
+    })
+
+    test("asks again after a 409 to a keyed request, unless classify calls that an answer", function*() {
+      const keyed = { "Idempotency-Key": "a" }
+      const cases = [
+        ["keyed", keyed, undefined, "1 Succeeded #3"],
+        ["plain", {}, undefined, "1 Failed #1"],
+        ["classified", keyed, () => "answer" as const, "1 Failed #1"]
+      ] as const
+      for (const [name, headers, classify, last] of cases) {
+        let requests = 0
+        const client = HttpClient.make((request) =>
+          Effect.sync(() =>
+            HttpClientResponse.fromWeb(request, new Response(null, { status: ++requests < 3 ? 409 : 200 }))
+          )
+        ).pipe(ClientPolicy.protect(yield* limitOf(1, `${name} api`)), HttpClient.filterStatusOk)
+        const run = () => client.post("http://localhost/mail", { headers })
+        const jobs = yield* make(yield* limitOf(1, name), run, { name, classify })
+        yield* jobs.offer(1)
+        yield* until(Effect.andThen(pass(MINUTE), jobs.stats), ({ failed, succeeded }) => failed + succeeded === 1)
         assert.strictEqual(jobs.log.at(-1), last)
       }
     })

@@ -58,8 +58,15 @@ const ACCOUNT_ERRORS: ReadonlySet<unknown> = new Set(
   ["AuthenticationError", "AuthorizationError", "QuotaExhaustedError", 401, 402, 403]
 )
 
-/** Whether an answer is about the caller's credentials or account, and so may change for the very same request. */
-export const isAboutAccount = (error: unknown): boolean => isMarked(ACCOUNT_ERRORS, error)
+/** A 409 to a request with an `Idempotency-Key` says that the server is still working on an earlier one. */
+const isInProgress = (error: unknown, depth = 0): boolean =>
+  typeof error === "object" && depth <= MAX_DEPTH &&
+  ((field(field(error, "response"), "status") === 409 &&
+    Boolean(field(field(field(error, "request"), "headers"), "idempotency-key"))) ||
+    isInProgress(field(error, "reason") ?? field(error, "cause"), depth + 1))
+
+/** Whether an answer may change for the very same request: it is about the caller's account, or about work in progress. */
+export const mayChange = (error: unknown): boolean => isMarked(ACCOUNT_ERRORS, error) || isInProgress(error)
 
 /**
  * Whether a caller would take the error to mean that nothing happened, although another attempt of the call may have

@@ -10,11 +10,15 @@ import { Topology } from "./Topology.ts"
 
 type Service = Redis.Redis["Service"]
 
+/** A `RedisError` has no message of its own, so a log of it would not say what happened. */
+const redisError = (cause: unknown): Redis.RedisError =>
+  Object.assign(new Redis.RedisError({ cause }), { message: cause instanceof Error ? cause.message : String(cause) })
+
 const sendWith =
   (run: (command: Command, signal: AbortSignal) => Promise<unknown>): Service["send"] => <A>(...command: Command) =>
     Effect.tryPromise({
       try: (signal) => run(command, signal) as Promise<A>,
-      catch: (cause) => new Redis.RedisError({ cause })
+      catch: redisError
     })
 
 /** Effect's own `eval` loads a script with a command that has no key, which a Cluster would give to the wrong node. */

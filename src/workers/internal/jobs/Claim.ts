@@ -121,6 +121,11 @@ export class Claim {
     })
   }
 
+  /** Gives up the permit and lets the consumer go on, while the job is held. */
+  standAside(): Effect.Effect<unknown> {
+    return Effect.andThen(this.releasePermit(), this.next.open)
+  }
+
   /** Has the consumer pause before its next claim. */
   slowDown(): void {
     this.claims.pause ??= Effect.sleep(PAUSE_MILLIS)

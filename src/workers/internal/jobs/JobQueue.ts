@@ -1,13 +1,18 @@
 import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Deferred from "effect/Deferred"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import type * as PersistedQueue from "effect/persistence/PersistedQueue"
 import * as Pull from "effect/Pull"
 import * as Schedule from "effect/Schedule"
 import type * as Schema from "effect/Schema"
 import { deadLetter } from "../../../internal/runtime/persistedQueue.ts"
+import type { Claim } from "./Claim.ts"
 import { type Delivery, MAX_PUT_BACKS } from "./decide.ts"
-import { NO_NOTE, type Note, type Notes } from "./notes.ts"
+import { type Endings, type Handling, OnClaimLost } from "./Endings.ts"
+import { NO_NOTE, type Note, noteKey, type Notes } from "./notes.ts"
 import { type Factory, StoreState } from "./StoreState.ts"
 import type { Sweep } from "./sweep.ts"
 
@@ -19,6 +24,16 @@ export type Settlement =
   | { readonly _tag: "Delay"; readonly cause: Cause.Cause<unknown>; readonly millis: number }
   /** It goes to the back of the queue, and the delivery is not counted. */
   | { readonly _tag: "Return" }
+
+const isFinal = ({ _tag }: Settlement): boolean => _tag === "Remove" || _tag === "KeepAsFailed"
+
+interface Past {
+  readonly note: Note
+  /** Whether the store has a note to remove when the job ends. */
+  readonly hasNote: boolean
+  /** How the job ended, if it has done so in this process. */
+  readonly known?: Settlement
+}
 
 /** A `PersistedQueue` reads its settlement from the way that the handler of `take` ends. */
 const signal = (settlement: Settlement): Effect.Effect<void, unknown> => {
@@ -57,6 +72,7 @@ export interface Options<Job> {
 /** One queue of a `PersistedQueue` store, with a note beside each job and a delay of our choosing for each retry. */
 export class JobQueue<Job> {
   readonly notes: Notes
+  private readonly endings: Endings
   private readonly factory: Factory
   private readonly options: Options<Job>
   private readonly sweep: Sweep
@@ -64,6 +80,7 @@ export class JobQueue<Job> {
   constructor(factory: Factory, options: Options<Job>) {
     const state = StoreState.of(factory)
     this.notes = state.notes
+    this.endings = state.endings
     this.sweep = state.sweepOf(options.name)
     this.factory = factory
     this.options = options
@@ -86,40 +103,85 @@ export class JobQueue<Job> {
 
   /** Waits for a job, and settles it as `handle` says. It fails only if the store does. */
   take(
-    onJob: () => void,
+    claim: Pick<Claim, "onJob" | "standAside">,
     handle: (job: Job, id: string, delivery: Delivery) => Effect.Effect<Settlement>
   ): Effect.Effect<void, unknown> {
+    const { endings } = this
+    const recall = (id: string, number: number) => this.recall(claim, id, number)
     return Effect.gen({ self: this }, function*() {
       const { name } = this.options
+      const clock = yield* Clock.Clock
       let settlement: Settlement | undefined
       let noted: string | undefined
+      let current: { readonly key: string; readonly handling: Handling } | undefined
+      let claimWasLost = false
       const queue = yield* this.open(name, () => settlement?._tag === "Delay" ? settlement.millis : 0)
-      const exit = yield* Effect.exit(
-        this.sweep.take(queue, (job, { attempts: number, id }) =>
+      const exit = yield* this.sweep.take(
+        queue,
+        (job, { attempts: number, id }) =>
           Effect.gen({ self: this }, function*() {
-            onJob()
-            const note = yield* Effect.catchCause(
-              this.notes.get(name, id),
-              (cause) => Effect.andThen(this.options.onStoreFailure(cause), Effect.interrupt)
-            )
-            if (note !== undefined) noted = id
-            // A note about a later delivery than this one belongs to an earlier job that had the same id.
-            const isCurrent = note !== undefined && note.lastRetried < number
-            settlement = yield* handle(job, id, { number, note: isCurrent ? note : NO_NOTE })
+            claim.onJob()
+            const { hasNote, known, note } = yield* recall(id, number)
+            if (hasNote) noted = id
+            const key = noteKey(name, id)
+            current = { key, handling: endings.begin(key, number) }
+            settlement = known ?? (yield* handle(job, id, { number, note }))
+            yield* Deferred.succeed(current.handling.ending, { settlement, at: clock.currentTimeMillisUnsafe() })
             return yield* signal(settlement)
-          }))
+          })
+      ).pipe(
+        Effect.provideService(OnClaimLost, () => claimWasLost = true),
+        Effect.onExit((exit) =>
+          Effect.sync(() => {
+            if (current === undefined) return
+            // Effect's own stores die when they give up on a settlement. A `Delay` may carry the job's own defect.
+            const gaveUp = Exit.hasDies(exit) && settlement?._tag !== "Delay"
+            endings.end(current.key, current.handling, claimWasLost || gaveUp, clock.currentTimeMillisUnsafe())
+          })
+        ),
+        Effect.exit
       )
       if (settlement === undefined || (settlement._tag === "Remove" && exit._tag === "Failure")) return yield* exit
-      const isOver = settlement._tag === "Remove" || settlement._tag === "KeepAsFailed"
-      if (isOver && noted !== undefined) yield* this.notes.remove(name, noted)
+      if (isFinal(settlement) && !claimWasLost && noted !== undefined) yield* this.notes.remove(name, noted)
     })
   }
 
-  /** Retries through a short outage, because a job whose note is lost looks as if it had lost its process. */
   save(id: string, note: Note): Effect.Effect<unknown> {
-    return this.notes.set(this.options.name, id, note).pipe(
-      Effect.retry({ schedule: Schedule.spaced("500 millis"), times: 20 }),
-      Effect.catchCause(this.options.onStoreFailure)
-    )
+    return Effect.catchCause(this.notes.set(this.options.name, id, note), this.options.onStoreFailure)
+  }
+
+  /** The job's note, and what this process knows of a delivery that the store took for lost. */
+  private recall(claim: Pick<Claim, "standAside">, id: string, number: number): Effect.Effect<Past> {
+    const { endings } = this
+    return Effect.gen({ self: this }, function*() {
+      const { name, onStoreFailure } = this.options
+      const earlier = endings.before(noteKey(name, id), number, yield* Clock.currentTimeMillis)
+      const wasRunning = earlier !== undefined && !Deferred.isDoneUnsafe(earlier.ending)
+      if (wasRunning) yield* claim.standAside()
+      const ending = earlier && (yield* Deferred.await(earlier.ending))
+      const stored = yield* Effect.catchCause(
+        this.notes.get(name, id),
+        (cause) => Effect.andThen(onStoreFailure(cause), Effect.interrupt)
+      )
+      // A note about a later delivery than this one belongs to an earlier job that had the same id.
+      const note = stored !== undefined && stored.lastRetried < number ? stored : NO_NOTE
+      const past = { note, hasNote: stored !== undefined }
+      if (earlier === undefined || ending === undefined) return past
+      const { at, settlement } = ending
+      // A job that has been retried since may be a new one with the same id, and must not be dropped.
+      if (isFinal(settlement)) {
+        return wasRunning || note.lastRetried < earlier.number ? { ...past, known: settlement } : past
+      }
+      // A `Return` whose reply was lost may have gone through, and then another process ran the job under the same number.
+      if (settlement._tag === "Return" && !wasRunning) return past
+      const amended = {
+        ...note,
+        lastRetried: Math.max(note.lastRetried, earlier.number),
+        excused: note.excused + (settlement._tag === "Return" ? 1 : 0),
+        notBefore: Math.max(note.notBefore, settlement._tag === "Delay" ? at + settlement.millis : 0)
+      }
+      yield* this.save(id, amended)
+      return { note: amended, hasNote: true }
+    })
   }
 }

@@ -1,4 +1,5 @@
 import type * as PersistedQueue from "effect/persistence/PersistedQueue"
+import { Endings } from "./Endings.ts"
 import { type Notes, notesInMemory } from "./notes.ts"
 import { Solo } from "./Solo.ts"
 import { makeSweep, type Sweep } from "./sweep.ts"
@@ -12,6 +13,7 @@ export class StoreState {
   /** Our own layers replace these with notes that every process sees. */
   notes: Notes = notesInMemory(false)
   readonly solo: Solo = new Solo()
+  readonly endings: Endings = new Endings()
   private readonly sweeps = new Map<string, Sweep>()
 
   static of(factory: Factory): StoreState {

@@ -106,5 +106,5 @@ export const makeTake = <Job>(queue: JobQueue<Job>, handler: Handler<Job>, { sta
     }
   )
 
-  return (claim) => queue.take(() => claim.onJob(), (job, id, delivery) => deliver(claim, job, id, delivery))
+  return (claim) => queue.take(claim, (job, id, delivery) => deliver(claim, job, id, delivery))
 }

@@ -2,7 +2,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { BulkheadError } from "../../../Bulkhead.ts"
 import { asAttempt, Attempt } from "../../../internal/extension/calls.ts"
-import { type Classifier, failureOf, isAboutAccount, retryAfterOf } from "../../../internal/extension/errors.ts"
+import { type Classifier, failureOf, mayChange, retryAfterOf } from "../../../internal/extension/errors.ts"
 import { isRejection } from "../../../Rejection.ts"
 import { type JobPermit, type Limiter, tryPermit } from "./permit.ts"
 import { type Refuser, refuserOf } from "./refuser.ts"
@@ -63,8 +63,8 @@ const judge = (cause: Cause.Cause<unknown>, attempt: Attempt, idempotent: boolea
   try {
     const verdict = attempt.verdictOn(error)
     // An expired password would otherwise fail the whole backlog before anybody could renew it.
-    const mayChange = attempt.ownVerdictOn(error) === undefined && isAboutAccount(error)
-    if (verdict === "answer" && !mayChange) return { _tag: "hopeless", cause, retryAfter }
+    const isForNow = attempt.ownVerdictOn(error) === undefined && mayChange(error)
+    if (verdict === "answer" && !isForNow) return { _tag: "hopeless", cause, retryAfter }
     if (!attempt.hadNoEffect(error)) return { _tag: unknownEffect, cause, retryAfter }
     const willPass = isRejection(error)
       ? !PERMANENT.includes(error.reason._tag)

@@ -7,7 +7,7 @@ import { nowOn } from "../../../internal/runtime/clock.ts"
 import type { Stats } from "./types.ts"
 
 /** A store that works says nothing while its queue is empty, so it counts as failing for this long after an error. */
-const FAILING_MILLIS = 10_000
+export const FAILING_MILLIS = 10_000
 
 const describe = (cause: Cause.Cause<unknown>): string => {
   const error = Cause.squash(cause)

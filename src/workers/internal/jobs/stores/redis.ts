@@ -6,7 +6,7 @@ import * as Exit from "effect/Exit"
 import * as PersistedQueue from "effect/persistence/PersistedQueue"
 import * as Redis from "effect/persistence/Redis"
 import * as Schema from "effect/Schema"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import { check } from "../../../../internal/options/check.ts"
 import * as F from "../../../../internal/options/fields.ts"
 import { type Note, noteKey, type Notes } from "../notes.ts"
@@ -14,6 +14,7 @@ import type { Factory } from "../StoreState.ts"
 import type { RedisOptions } from "../types.ts"
 import { adoptStranded, usablePrefix } from "./cluster.ts"
 import { backlogFull, makeFactory, type Store, withNotes } from "./layer.ts"
+import { makeOutages, type Outages } from "./outages.ts"
 
 const DAY = 86_400_000
 
@@ -51,19 +52,24 @@ const storeError = (error: unknown): PersistedQueue.PersistedQueueError =>
     cause: error instanceof Redis.RedisError ? error.cause : error
   })
 
-const notesIn = (redis: Redis.Redis["Service"], prefix: Effect.Effect<string, unknown>): Notes => {
-  const send = <A>(command: string, queue: string, id: string, ...args: Array<string>) =>
-    Effect.flatMap(prefix, (prefix) => redis.send<A>(command, `${prefix}${noteKey(queue, id)}:note`, ...args))
+const notesIn = ({ insist, redis }: Outages, prefix: Effect.Effect<string, unknown>): Notes => {
+  const keyOf = (queue: string, id: string) => Effect.map(prefix, (prefix) => `${prefix}${noteKey(queue, id)}:note`)
+  // A job whose note is lost looks as if it had lost its process.
+  const write = (command: string, queue: string, id: string, ...args: Array<string>) =>
+    Effect.flatMap(keyOf(queue, id), (key) => insist(redis.send(command, key, ...args)))
   return {
     shared: true,
     get: (queue, id) =>
-      Effect.map(send<string | null>("GET", queue, id), (text) => text === null ? undefined : JSON.parse(text) as Note),
+      keyOf(queue, id).pipe(
+        Effect.flatMap((key) => redis.send<string | null>("GET", key)),
+        Effect.map((text) => text === null ? undefined : JSON.parse(text) as Note)
+      ),
     set: (queue, id, note) =>
       Effect.flatMap(Clock.currentTimeMillis, (now) => {
         const millis = Math.min(Math.ceil(note.notBefore - now) + NOTE_MILLIS, Number.MAX_SAFE_INTEGER)
-        return send("SET", queue, id, JSON.stringify(note), "PX", `${millis}`)
+        return write("SET", queue, id, JSON.stringify(note), "PX", `${millis}`)
       }),
-    remove: (queue, id) => send("DEL", queue, id)
+    remove: (queue, id) => write("DEL", queue, id)
   }
 }
 
@@ -73,10 +79,14 @@ export const makeRedis: (
 ) => Effect.Effect<Factory, never, Redis.Redis | Scope.Scope> = Effect
   .fnUntraced(function*(input) {
     const options = yield* check("the jobs' Redis store", redisOptions, input)
-    const { lockExpiration = 30_000, maxBacklog = 1_000_000, pollInterval, prefix: plain = "effectq:" } = options
+    const { lockExpiration = 30_000, maxBacklog = 1_000_000, pollInterval = 1000, prefix: plain = "effectq:" } = options
     const redis = yield* Redis.Redis
+    // The store opens later, and must close after `outages` has stopped waiting for Redis.
+    const scope = yield* Scope.fork(yield* Effect.scope)
+    const outages = yield* makeOutages(redis, lockExpiration, pollInterval)
     const storeAt = (prefix: string) =>
       PersistedQueue.makeStoreRedis({ prefix, pollInterval, lockExpiration, lockRefreshInterval: lockExpiration / 6 })
+        .pipe(Effect.provideService(Redis.Redis, outages.redis), Scope.provide(scope))
     const context = yield* Effect.context<Redis.Redis | Scope.Scope>()
     // Redis may be down now, so it is asked on first use whether it is a Cluster.
     const opened = yield* Effect.cachedWithTTL(
@@ -125,6 +135,6 @@ export const makeRedis: (
       timeToLive: options.timeToLive ?? 30 * DAY,
       failedTimeToLive: options.failedTimeToLive ?? 30 * DAY
     })
-    const notes = notesIn(redis, Effect.map(opened, ({ prefix }) => prefix))
+    const notes = notesIn(outages, Effect.map(opened, ({ prefix }) => prefix))
     return withNotes({ make: (queue) => Effect.andThen(checkName(queue.name), factory.make(queue)) }, notes)
   })
