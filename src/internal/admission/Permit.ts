@@ -39,8 +39,7 @@ export class Permit implements Ticket {
   private holder: Frame | undefined = undefined
   private waiting: Waiting | undefined = undefined
   private hasPlace = false
-  private startedAt = 0
-  private waitedFor = 0
+  private startedAt: number | undefined = undefined
   private heldAtStart = 0
 
   constructor(gate: Gate, claim: Claim, caller: AnyFiber, enclosing: Frame | undefined) {
@@ -82,11 +81,11 @@ export class Permit implements Ticket {
   }
 
   get admittedAt(): number {
-    return this.startedAt
+    return this.startedAt!
   }
 
   get waited(): number {
-    return this.waitedFor
+    return this.waiting === undefined ? 0 : this.admittedAt - this.waiting.since
   }
 
   /** Permits held, this one included, when the work started. */
@@ -132,7 +131,6 @@ export class Permit implements Ticket {
   start(now: number): void {
     this.current = "running"
     this.startedAt = now
-    this.waitedFor = this.waiting === undefined ? 0 : now - this.waiting.since
     this.heldAtStart = this.gate.capacity.held
   }
 

@@ -13,6 +13,7 @@ import { type CallInfo, firstLive, type Frame, type Resource } from "../kernel/F
 import type { Leftovers } from "../kernel/Leftovers.ts"
 import { failureOf } from "../kernel/outcome.ts"
 import type { Wrap } from "../kernel/policy.ts"
+import { PromiseWork } from "../kernel/PromiseWork.ts"
 import { enter, type Stage, Step } from "../kernel/Step.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
 import { type AnyEffect, type AnyExit, startFiber } from "../runtime/fibers.ts"
@@ -44,12 +45,11 @@ export class Pipeline implements Stage {
   }
 
   enter(work: AnyEffect, fiber: AnyFiber, enclosing: Frame | undefined): AnyEffect {
+    const canNest = !(work instanceof PromiseWork)
     for (const policy of this.policies) work = policy(work)
     const call = new DependencyCall(this, work, fiber, enclosing)
-    return Effect.catchCause(
-      Effect.onExitPrimitive(call.effect, (exit) => call.finish(exit)),
-      (cause) => call.fail(cause)
-    )
+    const ended = Effect.onExitPrimitive(call.effect, (exit) => call.finish(exit))
+    return canNest ? Effect.catchCause(ended, (cause) => call.fail(cause)) : ended
   }
 }
 
