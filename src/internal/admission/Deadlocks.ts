@@ -36,7 +36,7 @@ export class Deadlocks {
 
   addWaiter(waiter: Permit, now: number): void {
     const blocks = blocksOf(waiter)
-    if (blocks === undefined) return
+    if (blocks.length === 0) return
     const { gate } = this
     const own = blocks.filter(({ holder, isCertain }) => isCertain && holder.gate === gate).map(({ holder }) => holder)
     if (!canPass(waiter, [...new Set(own)])) return gate.dismiss(waiter, { _tag: "Deadlock", bulkheads: [gate.name] })

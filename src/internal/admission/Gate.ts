@@ -52,6 +52,7 @@ export class Gate implements Guarding<Reason>, Drainable {
   readonly deadlocks: Deadlocks = new Deadlocks(this)
   readonly drained: Latch.Latch = Latch.makeUnsafe()
   readonly stuckAfter: number
+  readonly givesPermits = true
   private readonly options: GateOptions
   private readonly holders = new List<Permit>()
   private readonly maxWait: number

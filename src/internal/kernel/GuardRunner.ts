@@ -22,12 +22,15 @@ type Use<In> = (ticket: Ticket, input: In, fiber: AnyFiber, enclosing: Frame | u
 export interface Guarding<Reason extends Tagged> extends Guard<Reason> {
   readonly name: string
   readonly refusals: Refusals<Reason>
+  readonly givesPermits?: boolean
 }
 
 /** Carries out a guard's decisions, for an Effect or for a Scope. */
 export class GuardRunner<Reason extends Tagged> implements Stage {
   private readonly guard: Guarding<Reason>
   private readonly claim: ClaimInput | undefined
+  /** For the latest ticket from `pass`, which serves many calls. */
+  private watching: ReturnType<typeof watching> | undefined = undefined
 
   constructor(guard: Guarding<Reason>, claim?: ClaimInput) {
     this.guard = guard
@@ -37,7 +40,12 @@ export class GuardRunner<Reason extends Tagged> implements Stage {
   enter(work: AnyEffect, fiber: AnyFiber, enclosing: Frame | undefined): AnyEffect {
     const ticket = this.guard.pass?.(fiber, claimFor(enclosing, this.guard.name))
     if (ticket === undefined) return this.acquire(work, fiber, enclosing, runWork)
-    return watch(ticket, enter(work, fiber, enclosing), enclosing)
+    if (!(work instanceof Staged && work.stage instanceof GuardRunner && work.stage.guard.givesPermits === true)) {
+      return watch(ticket, enter(work, fiber, enclosing), enclosing)
+    }
+    // A call that a bulkhead never starts says nothing to the ticket, so a long queue need not keep a handler for each.
+    if (this.watching?.ticket !== ticket) this.watching = watching(ticket)
+    return work.stage.acquire(work.work, fiber, enclosing, this.watching.use)
   }
 
   /** Takes a ticket until the Scope closes. */
@@ -135,6 +143,16 @@ const runWork: Use<AnyEffect> = (ticket, work, fiber, enclosing, restore) => {
     ? watch(ticket, inner, enclosing)
     : Effect.onExitPrimitive(inner, (exit) => frame.close(exit))
 }
+
+/** Uses a permit, and settles `ticket` too. The attempt hears of the call through the permit. */
+const watching = (ticket: Ticket): { readonly ticket: Ticket; readonly use: Use<AnyEffect> } => ({
+  ticket,
+  use: (permit, work, fiber, enclosing, restore) =>
+    Effect.onExitPrimitive(runWork(permit, work, fiber, enclosing, restore), (exit) => {
+      ticket.settle?.(outcomeOf(exit), exit, enclosing, undefined)
+      return undefined
+    })
+})
 
 const bind: Use<Scope.Scope> = (ticket, scope, fiber, enclosing) => {
   const frame = new TicketFrame(enclosing, fiber, ticket)
