@@ -35,6 +35,8 @@ export default defineConfig({
   },
   test: {
     include: ["{test,examples}/**/*.test.ts"],
+    isolate: false,
+    setupFiles: ["test/betweenFiles.ts"],
     silent: "passed-only",
     // One more than the cores, since many tests mostly wait for a server. Vitest's default on two cores is one worker.
     maxWorkers: availableParallelism() + 1,

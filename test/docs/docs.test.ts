@@ -1,10 +1,9 @@
 import { assert, describe, it } from "@effect/vitest"
 import { Effect, Layer, Metric } from "effect"
 import { Dependency, Guard, RateLimit } from "effect-bulkhead"
-import { execFile } from "node:child_process"
 import { existsSync, readdirSync, readFileSync } from "node:fs"
-import { dirname, join } from "node:path"
-import { promisify } from "node:util"
+import { basename, dirname, join } from "node:path"
+import { execute, installedProject } from "../installed.ts"
 import { describeWithRedis, redisServer } from "../redis.ts"
 import { pages, SNIPPET, synced } from "./snippets.ts"
 
@@ -35,9 +34,13 @@ const programs = readdirSync("examples/docs").filter((file) => /(?<!\.test)\.ts$
 )
 const needsRedis = (file: string) => read(file).includes("REDIS_URL")
 
+const compiled = installedProject("examples/docs", ["echarts", "express", "fastify", "redis"])
+
 const run = async (file: string, env = {}) => {
   const options = { env: { ...process.env, ...env }, timeout: 170_000 }
-  const { stderr, stdout } = await promisify(execFile)(process.execPath, ["--import", "tsx", file], options)
+  // A program that names its worker's TypeScript file has to run from source.
+  const args = read(file).includes("import.meta.url") ? ["--import", "tsx", file] : [compiled(basename(file, ".ts"))]
+  const { stderr, stdout } = await execute(process.execPath, args, options)
   // On a slow machine a simulation reports its progress there.
   assert.strictEqual(stderr.replace(/^Simulated .* requests\n/gm, ""), "")
   return stdout

@@ -8,6 +8,7 @@ import { once } from "node:events"
 import { copyFileSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { firstRelease, hasHistory } from "../firstRelease.ts"
+import { installedProject, root } from "../installed.ts"
 import {
   command,
   describeWithRedis,
@@ -21,9 +22,9 @@ import { defectOf, observed, resultOf } from "../support.ts"
 import { type Store, stores } from "./fixtures/store.ts"
 import { Tasks } from "./fixtures/tasks.ts"
 import { limitOf, make, problems } from "./jobsSupport.ts"
-import { eventually, installedProject, node, pidIn, root, tempDir, until } from "./support.ts"
+import { eventually, node, pidIn, tempDir, until } from "./support.ts"
 
-const fixture = installedProject()
+const fixture = installedProject("test/workers/fixtures")
 
 beforeAll(() =>
   symlinkSync(join(root, "node_modules/redis"), join(fixture("replica"), "../../../../../node_modules/redis"))

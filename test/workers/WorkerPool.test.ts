@@ -8,11 +8,12 @@ import { readFileSync, rmSync, writeFileSync } from "node:fs"
 import { createServer } from "node:http"
 import type { AddressInfo } from "node:net"
 import { threadId } from "node:worker_threads"
+import { execute, installedProject, root } from "../installed.ts"
 import { defectOf, observed, resultOf, start, stateOf } from "../support.ts"
 import { Declined, Tasks } from "./fixtures/tasks.ts"
-import { eventually, execute, installedProject, isAlive, node, pidIn, root, tempDir, until } from "./support.ts"
+import { eventually, isAlive, node, pidIn, tempDir, until } from "./support.ts"
 
-const fixture = installedProject()
+const fixture = installedProject("test/workers/fixtures")
 
 const make = (options?: Partial<WorkerPool.Options>) =>
   WorkerPool.make(Tasks, { name: "pool", entry: fixture("entry"), size: 1, ...options })

@@ -1,42 +1,9 @@
-import { afterAll, beforeAll } from "@effect/vitest"
 import { Effect, type Scope } from "effect"
-import { execFile, spawn, spawnSync } from "node:child_process"
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
+import { spawn, spawnSync } from "node:child_process"
+import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { setTimeout } from "node:timers/promises"
-import { fileURLToPath } from "node:url"
-import { promisify } from "node:util"
-
-export const root = fileURLToPath(new URL("../..", import.meta.url))
-
-export const execute = promisify(execFile)
-
-/**
- * A project of compiled fixtures, with this package installed in it and no tsx. Returns the path of a fixture there.
- * Its workers also start several times faster than TypeScript ones.
- */
-export const installedProject = (): (fixture: string) => string => {
-  let project: string
-  beforeAll(async () => {
-    project = mkdtempSync(join(tmpdir(), "workers-project-"))
-    const config = {
-      extends: join(root, "tsconfig.json"),
-      compilerOptions: { noEmit: false, noCheck: true, types: [], rootDir: root, outDir: "out" },
-      include: [join(root, "test/workers/fixtures")]
-    }
-    writeFileSync(join(project, "tsconfig.json"), JSON.stringify(config))
-    writeFileSync(join(project, "package.json"), JSON.stringify({ type: "module" }))
-    await execute(join(root, "node_modules/.bin/tsc"), ["-p", project])
-    const modules = join(project, "node_modules")
-    mkdirSync(modules)
-    cpSync(join(project, "out/src"), join(modules, "effect-bulkhead/dist"), { recursive: true })
-    cpSync(join(root, "package.json"), join(modules, "effect-bulkhead/package.json"))
-    for (const peer of ["effect", "@effect"]) symlinkSync(join(root, "node_modules", peer), join(modules, peer))
-  })
-  afterAll(() => rmSync(project, { recursive: true }))
-  return (fixture) => join(project, "out/test/workers/fixtures", `${fixture}.js`)
-}
 
 export const tempDir: Effect.Effect<string, never, Scope.Scope> = Effect.acquireRelease(
   Effect.sync(() => mkdtempSync(join(tmpdir(), "workers-"))),

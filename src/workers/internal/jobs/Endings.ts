@@ -1,7 +1,16 @@
+import type * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Exit from "effect/Exit"
-import type { Settlement } from "./JobQueue.ts"
+
+/** What the store is to do with a job that it has delivered. */
+export type Settlement =
+  | { readonly _tag: "Remove" }
+  | { readonly _tag: "KeepAsFailed"; readonly cause: Cause.Cause<unknown> }
+  /** The store counts the delivery. */
+  | { readonly _tag: "Delay"; readonly cause: Cause.Cause<unknown>; readonly millis: number }
+  /** It goes to the back of the queue, and the delivery is not counted. */
+  | { readonly _tag: "Return" }
 
 /** Called by a store that finds, as it settles a job, that the job had been taken from this process. */
 export const OnClaimLost: Context.Reference<(() => void) | undefined> = Context.Reference(

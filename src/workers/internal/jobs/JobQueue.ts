@@ -11,19 +11,10 @@ import type * as Schema from "effect/Schema"
 import { deadLetter } from "../../../internal/runtime/persistedQueue.ts"
 import type { Claim } from "./Claim.ts"
 import { type Delivery, MAX_PUT_BACKS } from "./decide.ts"
-import { type Endings, type Handling, OnClaimLost } from "./Endings.ts"
+import { type Endings, type Handling, OnClaimLost, type Settlement } from "./Endings.ts"
 import { NO_NOTE, type Note, noteKey, type Notes } from "./notes.ts"
 import { type Factory, StoreState } from "./StoreState.ts"
 import type { Sweep } from "./sweep.ts"
-
-/** What the store is to do with a job that it has delivered. */
-export type Settlement =
-  | { readonly _tag: "Remove" }
-  | { readonly _tag: "KeepAsFailed"; readonly cause: Cause.Cause<unknown> }
-  /** The store counts the delivery. */
-  | { readonly _tag: "Delay"; readonly cause: Cause.Cause<unknown>; readonly millis: number }
-  /** It goes to the back of the queue, and the delivery is not counted. */
-  | { readonly _tag: "Return" }
 
 const isFinal = ({ _tag }: Settlement): boolean => _tag === "Remove" || _tag === "KeepAsFailed"
 
