@@ -11,7 +11,8 @@ class Provider extends Dependency.Service<Provider>()("provider", {
   timeout: "2 seconds",
   bulkhead: { limit: 8, queue: { size: 16, maxWait: "100 millis" } },
   breaker: {},
-  retry: { times: 2 }
+  retry: { times: 2 },
+  idempotent: true
 }) {}
 
 const request = Effect.map(

@@ -11,7 +11,8 @@ const directory = mkdtempSync(join(tmpdir(), "report-"))
 class Search extends Dependency.Service<Search>()("search", {
   timeout: "1 second",
   bulkhead: { limit: 8, queue: { size: 8, maxWait: "100 millis" } },
-  retry: { times: 2 }
+  retry: { times: 2 },
+  idempotent: true
 }) {}
 
 const simulation = Effect.gen(function*() {
