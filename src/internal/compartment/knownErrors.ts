@@ -44,36 +44,37 @@ export const builtInVerdict = (error: unknown): Verdict | undefined => {
   return judge(error, 0)
 }
 
-/** Whether the error, or one that it wraps, has one of `marks` as its tag, code or status. */
-const isMarked = (marks: ReadonlySet<unknown>, error: unknown, depth = 0): boolean =>
+/** Whether `test` holds for the error or for one that it wraps. */
+const someInChain = (error: unknown, test: (error: unknown) => boolean, depth = 0): boolean =>
   typeof error === "object" && depth <= MAX_DEPTH &&
-  (["_tag", "code", "status", "statusCode"].some((key) => marks.has(field(error, key))) ||
-    marks.has(field(field(error, "response"), "status")) ||
-    isMarked(marks, field(error, "reason") ?? field(error, "cause"), depth + 1))
+  (test(error) || someInChain(field(error, "reason") ?? field(error, "cause"), test, depth + 1))
+
+const responseStatusOf = (error: unknown): unknown => field(field(error, "response"), "status")
+
+/** Matches an error that has one of `marks` as its tag, code or status. */
+const markedAs = (...marks: ReadonlyArray<string | number>) => (error: unknown): boolean =>
+  [...["_tag", "code", "status", "statusCode"].map((key) => field(error, key)), responseStatusOf(error)]
+    .some((mark) => marks.includes(mark as string | number))
 
 /** A duplicate key in Effect, PostgreSQL and MySQL, and HTTP's Conflict and Precondition Failed. */
-const CONFLICTS: ReadonlySet<unknown> = new Set(["UniqueViolation", "23505", "ER_DUP_ENTRY", 409, 412])
+const isConflict = markedAs("UniqueViolation", "23505", "ER_DUP_ENTRY", 409, 412)
 
-const ACCOUNT_ERRORS: ReadonlySet<unknown> = new Set(
-  ["AuthenticationError", "AuthorizationError", "QuotaExhaustedError", 401, 402, 403]
-)
+const isAboutAccount = markedAs("AuthenticationError", "AuthorizationError", "QuotaExhaustedError", 401, 402, 403)
 
 /** A 409 to a request with an `Idempotency-Key` says that the server is still working on an earlier one. */
-const isInProgress = (error: unknown, depth = 0): boolean =>
-  typeof error === "object" && depth <= MAX_DEPTH &&
-  ((field(field(error, "response"), "status") === 409 &&
-    Boolean(field(field(field(error, "request"), "headers"), "idempotency-key"))) ||
-    isInProgress(field(error, "reason") ?? field(error, "cause"), depth + 1))
+const isInProgress = (error: unknown): boolean =>
+  responseStatusOf(error) === 409 && Boolean(field(field(field(error, "request"), "headers"), "idempotency-key"))
 
 /** Whether an answer may change for the very same request: it is about the caller's account, or about work in progress. */
-export const mayChange = (error: unknown): boolean => isMarked(ACCOUNT_ERRORS, error) || isInProgress(error)
+export const mayChange = (error: unknown): boolean =>
+  someInChain(error, isAboutAccount) || someInChain(error, isInProgress)
 
 /**
  * Whether a caller would take the error to mean that nothing happened, although another attempt of the call may have
  * taken effect. A conflict may even be that other attempt's doing.
  */
 export const hidesEffect = (error: unknown, verdict: Verdict): boolean =>
-  verdict === "unsent" || verdict === "throttled" || isMarked(CONFLICTS, error)
+  verdict === "unsent" || verdict === "throttled" || someInChain(error, isConflict)
 
 const ownRetryAfter = (error: unknown, nowMillis: number): number | undefined => {
   const retryAfter = field(error, "retryAfter")

@@ -67,7 +67,7 @@ export class Frame {
   readonly claim: Claim
   readonly attempt: Attempt | undefined
   readonly call: CallInfo | undefined
-  private mayWait: boolean
+  private waitsForNothing: boolean
   private enclosing: Frame | undefined
   private running = true
   /** The work itself is the first. */
@@ -85,7 +85,7 @@ export class Frame {
     this.claim = own?.claim ?? enclosing?.claim ?? PLAIN
     this.attempt = own?.attempt ?? live?.attempt
     this.call = own?.call ?? live?.call
-    this.mayWait = !(own?.noWait ?? (own?.call === undefined && isNoWait(live, caller)))
+    this.waitsForNothing = own?.noWait ?? (own?.call === undefined && isNoWait(live, caller))
   }
 
   /** The fiber that runs the work. */
@@ -95,7 +95,7 @@ export class Frame {
 
   /** The policies inside take a free permit or none, as for a hedge. Fibers forked inside do not inherit it. */
   get noWait(): boolean {
-    return !this.mayWait
+    return this.waitsForNothing
   }
 
   get isLive(): boolean {
@@ -163,7 +163,7 @@ export class Frame {
   onElement(isFirst: boolean): void {
     if (!isFirst) return
     // A hedge that has given an element is the call now, and waits like any other.
-    this.mayWait = true
+    this.waitsForNothing = false
     // A Stream's speed is its time to the first element: the rest depends on its length and its reader.
     this.beginWait(nowOn(this.clock))
     this.resource?.firstElement?.()

@@ -5,7 +5,7 @@ import * as Schema from "effect/Schema"
 import { Recent } from "../../collections/Recent.ts"
 import { Classifier, classifierFields, thrownBy } from "../../compartment/Classifier.ts"
 import { reportFallback } from "../../compartment/fallbacks.ts"
-import { builtInVerdict } from "../../compartment/knownErrors.ts"
+import { builtInVerdict, type Verdict } from "../../compartment/knownErrors.ts"
 import { isRejection } from "../../compartment/rejection.ts"
 import { Attempt } from "../../kernel/Attempt.ts"
 import { asAttempt } from "../../kernel/execution.ts"
@@ -33,6 +33,13 @@ interface Flight {
   calls: number
   /** A call whose sequence number is lower began before the key's latest value or answer, and must not replace it. */
   newest: number
+}
+
+/** Undefined for an error that nobody knows. */
+const verdictOn = (attempt: Attempt, error: unknown): Verdict | undefined => {
+  if (attempt.wasDenied) return "answer"
+  if (isRejection(error) || Cause.isTimeoutError(error)) return "failure"
+  return attempt.ownVerdictOn(error) ?? attempt.lastStepVerdict ?? builtInVerdict(error)
 }
 
 /** The newest good value of each key, for as long as the dependency has said nothing newer. */
@@ -93,9 +100,7 @@ export class LastGood {
 
   /** Whether the error may be answered with the old value. An answer, such as "forbidden", also drops that value. */
   private mayServe(key: string, attempt: Attempt, error: unknown): boolean {
-    const verdict = attempt.wasDenied ? "answer" : isRejection(error) || Cause.isTimeoutError(error)
-      ? "failure"
-      : attempt.ownVerdictOn(error) ?? attempt.lastStepVerdict ?? builtInVerdict(error)
+    const verdict = verdictOn(attempt, error)
     const serves = verdict !== "answer" && (this.options.when?.(thrownBy(error)) ?? true)
     // An unknown error that `when` rejects is taken to be an answer.
     if (!serves && (verdict ?? "answer") === "answer") this.forget(key)
