@@ -143,3 +143,30 @@ describe("lastGood", () => {
       }
     }).pipe(Random.withSeed(1)))
 })
+
+describe("with no classify, lastGood", () => {
+  const afterValue = Effect.fnUntraced(function*(error: unknown, classify?: () => "failure") {
+    const lastGood = yield* Fallback.lastGood<string>({ maxEntries: 1, maxAge: "1 hour", classify })
+    const read = (work: Effect.Effect<string, unknown>) =>
+      Effect.match(lastGood("alice")(work), { onSuccess: ({ _tag }) => _tag, onFailure: () => "error" })
+    yield* read(Effect.succeed("private"))
+    return [yield* read(Work.tryPromise(() => Promise.reject(error))), yield* read(Effect.fail(new Down()))]
+  })
+
+  it.effect.each([
+    { _tag: "Forbidden" },
+    { _tag: "Unauthorized" },
+    { _tag: "NotFound" },
+    { status: 403 },
+    { statusCode: 401 },
+    { response: { status: 404 } },
+    { cause: { status: 410 } }
+  ])("passes on %j and forgets the value, unless classify calls it a failure", (error) =>
+    Effect.gen(function*() {
+      assert.deepStrictEqual(yield* afterValue(error), ["error", "error"])
+      assert.deepStrictEqual(yield* afterValue(error, () => "failure"), ["Stale", "Stale"])
+    }))
+
+  it.effect("serves the value for an SDK's 503", () =>
+    Effect.map(afterValue({ status: 503 }), (results) => assert.deepStrictEqual(results, ["Stale", "Stale"])))
+})

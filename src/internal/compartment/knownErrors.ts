@@ -65,6 +65,11 @@ const isAboutAccount = markedAs("AuthenticationError", "AuthorizationError", "Qu
 const isInProgress = (error: unknown): boolean =>
   responseStatusOf(error) === 409 && Boolean(field(field(field(error, "request"), "headers"), "idempotency-key"))
 
+const isRefusedOrMissing = markedAs("Forbidden", "Unauthorized", "NotFound", 401, 403, 404, 410)
+
+/** Whether an error that has no verdict reads as "forbidden" or "not found", as those of many SDKs and APIs do. */
+export const looksDenied = (error: unknown): boolean => someInChain(error, isRefusedOrMissing)
+
 /** Whether an answer may change for the very same request: it is about the caller's account, or about work in progress. */
 export const mayChange = (error: unknown): boolean =>
   someInChain(error, isAboutAccount) || someInChain(error, isInProgress)

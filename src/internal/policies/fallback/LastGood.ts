@@ -5,7 +5,7 @@ import * as Schema from "effect/Schema"
 import { Recent } from "../../collections/Recent.ts"
 import { Classifier, classifierFields, thrownBy } from "../../compartment/Classifier.ts"
 import { reportFallback } from "../../compartment/fallbacks.ts"
-import { builtInVerdict, type Verdict } from "../../compartment/knownErrors.ts"
+import { builtInVerdict, looksDenied, type Verdict } from "../../compartment/knownErrors.ts"
 import { isRejection } from "../../compartment/rejection.ts"
 import { Attempt } from "../../kernel/Attempt.ts"
 import { asAttempt } from "../../kernel/execution.ts"
@@ -39,7 +39,8 @@ interface Flight {
 const verdictOn = (attempt: Attempt, error: unknown): Verdict | undefined => {
   if (attempt.wasDenied) return "answer"
   if (isRejection(error) || Cause.isTimeoutError(error)) return "failure"
-  return attempt.ownVerdictOn(error) ?? attempt.lastStepVerdict ?? builtInVerdict(error)
+  return attempt.ownVerdictOn(error) ?? attempt.lastStepVerdict ?? builtInVerdict(error) ??
+    (looksDenied(error) ? "answer" : undefined)
 }
 
 /** The newest good value of each key, for as long as the dependency has said nothing newer. */
