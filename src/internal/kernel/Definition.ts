@@ -40,6 +40,8 @@ export interface Definition<Options = never> {
 export interface Hooks {
   /** The policy for a call with these settings, or `undefined` to leave it out. */
   readonly forCall?: (settings: CallSettings) => Wrap | undefined
+  /** Takes its new options, already checked, and keeps its state. It cannot fail. */
+  readonly update?: (options: never, owner: Owner) => void
   /** Its error for a call that comes after the dependency has closed. */
   readonly refuseAsClosed?: (caller: AnyFiber) => unknown
   /** Closes with the dependency, once that has no calls left or no time. */
