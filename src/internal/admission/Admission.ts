@@ -21,6 +21,8 @@ export interface Admission {
   advance(): void
   /** Any one waiter, and an old one if it can choose. */
   anyWaiter(): Permit | undefined
+  /** How many grants a waiter has to wait for at the least, its own included. Default: as many as are queued. */
+  placeOf?(permit: Permit): number
   /** Whether `permit` could be granted if only `holders` kept their permits. Default: they are fewer than the limit. */
   fitsBeside?(permit: Permit, holders: ReadonlyArray<Permit>): boolean
 }

@@ -11,6 +11,8 @@ const Reason = Schema.Union([
   Schema.TaggedStruct("Closed", {}),
   Schema.TaggedStruct("Deadlock", { bulkheads: Schema.Array(Schema.String) }),
   Schema.TaggedStruct("DeadlinePassed", {}),
+  Schema.TaggedStruct("DeadlineTooNear", { expectedMillis: Schema.Finite, remainingMillis: Schema.Finite }),
+  Schema.TaggedStruct("Backlog", { queued: Schema.Int }),
   Schema.TaggedStruct("PartitionFull", { ...occupancy, partition: Schema.optionalKey(Schema.String) }),
   Schema.TaggedStruct("KeyFull", { ...occupancy, key: Schema.String }),
   Schema.TaggedStruct("TooHeavy", { weight: Schema.Int, capacity: Schema.Int }),
@@ -43,6 +45,12 @@ const explain = (reason: Reason): string => {
       }. Take permits in one order, and do not call a bulkhead from inside itself`
     case "DeadlinePassed":
       return "did not start the call: the caller's deadline has passed"
+    case "DeadlineTooNear":
+      return `did not start the call: it would need about ${formatMillis(reason.expectedMillis)}, and its deadline is ${
+        formatMillis(reason.remainingMillis)
+      } away`
+    case "Backlog":
+      return `is overloaded: calls come faster than they end, so its queue is kept short (${reason.queued} queued)`
     case "PartitionFull":
       return `has no room for ${
         reason.partition === undefined ? "calls outside a partition" : `partition ${JSON.stringify(reason.partition)}`

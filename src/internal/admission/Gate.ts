@@ -21,14 +21,19 @@ import { Capacity } from "./Capacity.ts"
 import { Counters } from "./Counters.ts"
 import { Deadlocks } from "./Deadlocks.ts"
 import { Permit } from "./Permit.ts"
-import { Places } from "./Places.ts"
+import type { Places } from "./Places.ts"
+import { type QueueOptions, WaitingRoom } from "./WaitingRoom.ts"
 import { Waker } from "./Waker.ts"
 
-/** Checked options, with durations in milliseconds. */
-export interface GateOptions {
-  readonly limit: number
-  readonly queue?: { readonly size: number; readonly maxWait: number } | undefined
+/** The options that can change while a gate runs, checked, with durations in milliseconds. */
+export interface GateSettings {
+  readonly queue?: QueueOptions | undefined
   readonly stuckAfter?: number | undefined
+  readonly drain?: number | undefined
+}
+
+export interface GateOptions extends GateSettings {
+  readonly limit: number
   readonly admission: (gate: Gate) => Admission
   /** Gives the admission for calls with a key, partition, weight or priority. Without it those are ignored. */
   readonly share?: (gate: Gate) => Admission
@@ -46,20 +51,20 @@ export class Gate implements Guarding<Reason>, Drainable {
   readonly reporter: Reporter
   readonly refusals: Refusals<Reason>
   readonly capacity: Capacity
-  readonly places: Places
+  readonly room: WaitingRoom = new WaitingRoom()
+  readonly places: Places = this.room.places
   readonly leftovers: Leftovers
   readonly counters: Counters = new Counters()
   readonly deadlocks: Deadlocks = new Deadlocks(this)
   readonly drained: Latch.Latch = Latch.makeUnsafe()
-  readonly stuckAfter: number
   readonly givesPermits = true
   private readonly options: GateOptions
   private readonly holders = new List<Permit>()
-  private readonly maxWait: number
   private readonly waker = new Waker()
   private readonly waitTimers = new Timers<Permit>((permit) => {
-    this.dismiss(permit, { ...this.full(), _tag: "WaitTimeout", maxWaitMillis: this.maxWait })
+    this.dismiss(permit, { ...this.full(), _tag: "WaitTimeout", maxWaitMillis: permit.maxWait })
   })
+  private settings: GateSettings
   private current: Admission
   private state: "open" | "closed" | "halted" = "open"
   private owner: Owner | undefined = undefined
@@ -70,16 +75,23 @@ export class Gate implements Guarding<Reason>, Drainable {
     this.reporter = reporter
     this.options = options
     this.refusals = new Refusals(bulkheadRejection, reporter)
-    this.maxWait = options.queue?.maxWait || Infinity
-    this.stuckAfter = options.stuckAfter ?? DEFAULT_STUCK_AFTER
-    this.places = new Places(options.queue?.maxWait ? options.queue.size : 0)
+    this.settings = options
+    this.room.update(options.queue)
     this.capacity = new Capacity(options.limit)
-    this.leftovers = new Leftovers("Bulkhead", this.stuckAfter, reporter)
+    this.leftovers = new Leftovers("Bulkhead", () => this.stuckAfter, reporter)
     this.current = options.admission(this)
   }
 
   get admission(): Admission {
     return this.current
+  }
+
+  get stuckAfter(): number {
+    return this.settings.stuckAfter ?? DEFAULT_STUCK_AFTER
+  }
+
+  get drainMillis(): number | undefined {
+    return this.settings.drain
   }
 
   get isClosed(): boolean {
@@ -104,6 +116,7 @@ export class Gate implements Guarding<Reason>, Drainable {
     if (share === undefined) claim = PLAIN
     else if (claim !== PLAIN) this.current = share(this)
     const permit = new Permit(this, claim, caller, enclosing)
+    this.room.arrived(permit)
     this.current.arrive(permit)
     const decision = permit.state === "arriving" ? this.beginWait(permit) : this.conclude(permit)
     this.wake()
@@ -117,7 +130,8 @@ export class Gate implements Guarding<Reason>, Drainable {
   }
 
   refuse(permit: Permit, reason: Reason, retryAfter?: Duration.Duration): void {
-    this.record(permit, refusal(reason, retryAfter))
+    const isShed = reason._tag === "Full" && this.room.isShortened
+    this.record(permit, refusal(isShed ? { _tag: "Backlog", queued: reason.queued } : reason, retryAfter))
   }
 
   /** Takes a waiter out of the queue, with a refusal if its caller is still there. */
@@ -138,7 +152,10 @@ export class Gate implements Guarding<Reason>, Drainable {
   }
 
   release(permit: Permit, ran: boolean, now: number): void {
-    if (ran) this.counters.calls.record(now - permit.admittedAt)
+    if (ran) {
+      this.counters.calls.record(now - permit.admittedAt)
+      this.room.departed(now - permit.admittedAt)
+    }
     this.lastReleaseAt = now
     this.holders.remove(permit)
     this.deadlocks.forgetHolder(permit)
@@ -156,6 +173,16 @@ export class Gate implements Guarding<Reason>, Drainable {
     this.current.advance()
     this.counters.markSaturation(this.capacity.free <= 0, clock, nowOn(clock))
     this.wake()
+  }
+
+  /**
+   * Takes new settings, and an admission that has taken over the calls of the present one. Nobody is woken before the
+   * next `resize` or `advance`, so that no caller runs under half of a change.
+   */
+  update(settings: GateSettings, admission: Admission = this.current): void {
+    this.settings = settings
+    this.current = admission
+    this.room.update(settings.queue)
   }
 
   advance(): void {
@@ -203,17 +230,31 @@ export class Gate implements Guarding<Reason>, Drainable {
   }
 
   private beginWait(permit: Permit): Decision<Reason> {
+    const tooLate = this.room.tooLate(permit, this.current.placeOf?.(permit) ?? this.current.queued)
+    if (tooLate !== undefined) {
+      this.dismiss(permit, tooLate)
+      return permit.refusal!
+    }
     const now = nowOn(permit.clock)
-    const waiting = permit.wait(now, this.waitTimers.set(permit.caller, permit.clock, now + this.maxWait, permit, now))
+    const timer = this.waitTimers.set(permit.caller, permit.clock, now + this.room.maxWait, permit, now)
+    const waiting = permit.wait(now, timer)
     this.deadlocks.addWaiter(permit, now)
     return waiting
   }
 
-  /** Between the grant and the caller's waking, the gate may have halted or the caller's deadline passed. */
+  /** By the time that a granted caller wakes, the gate may have halted, or the caller's deadline come too near. */
+  private reasonNotToStart(permit: Permit): Reason | undefined {
+    if (this.state === "halted") return { _tag: "Closed" }
+    if (isOverdue(permit.enclosing, permit.caller)) return { _tag: "DeadlinePassed" }
+    // With nobody to take its place, a call may as well try.
+    return this.current.queued > 0 ? this.room.tooLate(permit, 0) : undefined
+  }
+
   afterWait(permit: Permit): Decision<Reason> {
-    if (permit.state === "granted" && (this.state === "halted" || isOverdue(permit.enclosing, permit.caller))) {
+    const reason = permit.state === "granted" ? this.reasonNotToStart(permit) : undefined
+    if (reason !== undefined) {
       permit.release(undefined)
-      return refusal({ _tag: this.state === "halted" ? "Closed" : "DeadlinePassed" })
+      return refusal(reason)
     }
     const decision = this.conclude(permit)
     if (decision === permit) annotate(permit.caller, "bulkhead.wait_ms", permit.waited)

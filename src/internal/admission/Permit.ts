@@ -80,6 +80,11 @@ export class Permit implements Ticket {
     return this.waiting?.since
   }
 
+  /** As it was when the call began to wait. */
+  get maxWait(): number {
+    return this.waiting!.maxWait
+  }
+
   get admittedAt(): number {
     return this.startedAt!
   }
@@ -108,6 +113,12 @@ export class Permit implements Ticket {
   /** Takes a place in the gate's queue, if it may wait and there is one. It keeps that until it stops waiting. */
   takePlace(): boolean {
     return this.hasPlace ||= !this.noWait && this.gate.places.take()
+  }
+
+  /** Takes over the place of a waiter that is about to be refused. */
+  takePlaceOf(other: Permit): void {
+    this.hasPlace = other.hasPlace
+    other.hasPlace = false
   }
 
   wait(since: number, timer: Timer<Permit> | undefined): Waiting {

@@ -6,12 +6,18 @@ import { runNow } from "../runtime/fibers.ts"
  * accepts one more. The waiters' order is kept in `Line`s, since a Queue cannot give up an item from its middle.
  */
 export class Places {
-  readonly size: number
-  private readonly taken: Queue.Queue<true>
+  private bound: number
+  private taken: Queue.Queue<true>
+  /** Waiters beyond a lowered bound. They keep waiting, and their places go when they do. */
+  private excess = 0
 
   constructor(size: number) {
-    this.size = size
+    this.bound = size
     this.taken = runNow(Queue.dropping<true>(size))
+  }
+
+  get size(): number {
+    return this.bound
   }
 
   take(): boolean {
@@ -19,6 +25,15 @@ export class Places {
   }
 
   giveBack(): void {
-    Queue.takeUnsafe(this.taken)
+    if (this.excess > 0) this.excess--
+    else Queue.takeUnsafe(this.taken)
+  }
+
+  resize(size: number): void {
+    if (size === this.bound) return
+    this.excess += Queue.sizeUnsafe(this.taken)
+    this.bound = size
+    this.taken = runNow(Queue.dropping<true>(size))
+    while (this.excess > 0 && this.take()) this.excess--
   }
 }

@@ -25,6 +25,10 @@ export class Waiting implements Wait<Reason> {
     return "Wait"
   }
 
+  get maxWait(): number {
+    return this.timer === undefined ? Infinity : Math.round((this.timer.at - this.since) * 1000) / 1000
+  }
+
   get until(): Effect.Effect<void> {
     return Effect.callback((resume) => {
       if (this.permit.state === "waiting") this.resume = resume

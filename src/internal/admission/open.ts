@@ -11,7 +11,6 @@ import type { Gate } from "./Gate.ts"
 
 export interface OpenOptions {
   readonly description?: string | undefined
-  readonly drain?: number | undefined
   readonly partitions?: object | undefined
 }
 
@@ -29,11 +28,12 @@ export const openGate = <P>(
   Effect.gen(function*() {
     yield* registerCompartment(gate.name, options.description, scope)
     yield* register(kind, gate.name, gate)
-    const drain = makeDrain([gate], options.drain)
+    const drain = makeDrain([gate], () => gate.drainMillis)
     yield* Effect.addFinalizer(() => drain)
     const hooks: Hooks = {
       hasPermits: true,
-      drainMillis: options.drain,
+      drainMillis: () => gate.drainMillis,
+      shedBacklog: () => gate.room.shed(),
       drainable: gate,
       refuseAsClosed: (caller) => gate.refusals.reject(refusal({ _tag: "Closed" }), caller),
       ...scope === "process" && { partitions: Object.keys(options.partitions ?? {}) }

@@ -61,6 +61,7 @@ export const statsOf = (gate: Gate): typeof BulkheadStats.Type => ({
 const problemsOf = (gate: Gate): Array<string> => [
   ...gate.leftovers.stuck > 0 ? [`stuck work holds ${gate.leftovers.stuck} of ${gate.capacity.limit} permits`] : [],
   ...gate.isStalled ? [`calls are waiting, and no permit has come back for ${formatMillis(gate.stuckAfter)}`] : [],
+  ...gate.room.isShortened && gate.admission.queued > 0 ? ["calls come faster than they end"] : [],
   ...gate.isClosed ? ["the bulkhead is closed"] : gate.capacity.limit === 0 ? ["the bulkhead is paused"] : []
 ]
 

@@ -45,7 +45,7 @@ export const assemble: (plan: Plan) => Effect.Effect<Service, unknown, unknown> 
     const hooks = innermostFirst.map(hooksOf)
 
     const hasPermits = hooks.some(({ hasPermits }) => hasPermits)
-    const stuckAfter = options.stuckAfter ?? DEFAULT_STUCK_AFTER
+    const stuckAfter = () => options.stuckAfter ?? DEFAULT_STUCK_AFTER
     const calls = new Calls(
       reporter,
       classifier,
@@ -53,12 +53,17 @@ export const assemble: (plan: Plan) => Effect.Effect<Service, unknown, unknown> 
     )
     yield* register(callsKind, name, calls)
 
-    const times = hooks.flatMap(({ drainMillis }) => drainMillis ?? [])
+    if (options.shed !== undefined) { for (const { shedBacklog } of hooks) shedBacklog?.() }
+
+    const timeToDrain = () => {
+      const times = hooks.flatMap(({ drainMillis }) => drainMillis?.() ?? [])
+      return options.drain ?? (times.length === 0 ? undefined : Math.max(...times))
+    }
     const parts = hooks.flatMap(({ drainable }) => drainable ?? []).toReversed()
     for (const part of parts) part.belongTo?.(calls)
     const drain = makeDrain(
       [calls, ...parts],
-      options.drain ?? (times.length === 0 ? undefined : Math.max(...times))
+      timeToDrain
     ).pipe(Effect.andThen(Effect.forEach(hooks, ({ afterDrain }) => afterDrain ?? Effect.void, { discard: true })))
     yield* Effect.addFinalizer(() => drain)
 

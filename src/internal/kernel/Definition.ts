@@ -49,7 +49,9 @@ export interface Hooks {
   /** Runs once it has been halted. */
   readonly afterDrain?: Effect.Effect<void>
   /** The time that it was given to drain. */
-  readonly drainMillis?: number | undefined
+  readonly drainMillis?: () => number | undefined
+  /** Makes its queue refuse what it cannot serve in time. */
+  readonly shedBacklog?: () => void
   /** It has permits, and so counts abandoned work and refuses overdue calls by itself. */
   readonly hasPermits?: boolean
   readonly partitions?: ReadonlyArray<string>

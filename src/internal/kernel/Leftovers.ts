@@ -22,10 +22,10 @@ export class Leftovers {
   private readonly entries = new Map<Frame, Entry>()
   private readonly timers = new Timers<Entry>((entry) => this.markStuck(entry))
   private readonly noun: string
-  private readonly stuckAfter: number
+  private readonly stuckAfter: () => number
   private readonly reporter: Reporter
 
-  constructor(noun: "Bulkhead" | "Dependency", stuckAfter: number, reporter: Reporter) {
+  constructor(noun: "Bulkhead" | "Dependency", stuckAfter: () => number, reporter: Reporter) {
     this.noun = noun
     this.stuckAfter = stuckAfter
     this.reporter = reporter
@@ -45,7 +45,7 @@ export class Leftovers {
     if (state === undefined) return entry && this.remove(frame, entry)
     if (entry === undefined) {
       this.entries.set(frame, entry = { weight: frame.resource!.weight ?? 1, state: "background", timer: undefined })
-      const at = this.stopped ? Infinity : nowOn(frame.clock) + this.stuckAfter
+      const at = this.stopped ? Infinity : nowOn(frame.clock) + this.stuckAfter()
       entry.timer = this.timers.set(frame.caller, frame.clock, at, entry)
     }
     if (state !== "abandoned" || entry.state !== "background") return
@@ -68,7 +68,7 @@ export class Leftovers {
   }
 
   private markStuck(entry: Entry): void {
-    const ago = formatMillis(this.stuckAfter)
+    const ago = formatMillis(this.stuckAfter())
     const why = entry.state === "abandoned"
       ? `it was interrupted ${ago} ago and has not ended. Look for a promise that ignores its signal.`
       : `its caller left ${ago} ago, and a Work.hold has not been released.`

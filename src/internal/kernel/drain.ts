@@ -27,11 +27,11 @@ export interface Drainable {
  * again. Running it twice does not extend the time. Under a test clock the default is zero, since nobody moves that
  * clock while the test's scope closes.
  */
-export const makeDrain = (targets: ReadonlyArray<Drainable>, millis: number | undefined): Effect.Effect<void> => {
+export const makeDrain = (targets: ReadonlyArray<Drainable>, millis: () => number | undefined): Effect.Effect<void> => {
   let until: number | undefined
   return Effect.withFiber((fiber) => {
     const clock = clockOf(fiber)
-    const end = until ??= nowOn(clock) + (millis ?? (isManual(clock) ? 0 : DEFAULT_DRAIN))
+    const end = until ??= nowOn(clock) + (millis() ?? (isManual(clock) ? 0 : DEFAULT_DRAIN))
     const waitFor = (target: Drainable) =>
       Effect.suspend(() => {
         const left = end - nowOn(clock)

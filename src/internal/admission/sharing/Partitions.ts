@@ -30,6 +30,8 @@ export class Partition {
   readonly arrivals: ReadonlyArray<List<Arrival>> = [new List(), new List(), new List()]
   /** For each priority, the keys with waiters, by how many they have. */
   readonly byLength: ReadonlyArray<LanesByLength> = [new LanesByLength(), new LanesByLength(), new LanesByLength()]
+  readonly queuedByRank: Array<number> = [0, 0, 0]
+  readonly lanesByRank: Array<number> = [0, 0, 0]
   /** What is really set aside, which is less than was requested while the limit is too low for all reservations. */
   reserved = 0
   active = 0

@@ -19,7 +19,7 @@ export class Shared implements Admission {
   private readonly options: SharingOptions
   private readonly waiters: Waiters
 
-  /** Takes over the calls of `previous`, none of which has a key, partition, weight or priority. */
+  /** Takes over the calls of `previous`. Its waiters keep their order, and their places beyond any new cap. */
   constructor(gate: Gate, options: SharingOptions, previous?: Admission) {
     this.gate = gate
     this.options = options
@@ -27,12 +27,16 @@ export class Shared implements Admission {
     this.partitions.fitTo(gate.capacity.limit)
     this.keys = new Keys(options.perKey)
     this.waiters = new Waiters(this.partitions)
-    const key = this.keys.get(undefined)
-    const partition = this.partitions.get(undefined)
-    this.occupy(key, partition, gate.capacity.held)
+    for (const { claim } of gate.holding) {
+      this.occupy(this.keys.get(claim.key), this.partitions.get(claim.partition), claim.weight)
+    }
+    const waiters: Array<Permit> = []
     for (let permit = previous?.anyWaiter(); permit !== undefined; permit = previous?.anyWaiter()) {
       previous?.leave(permit)
-      this.waiters.add(permit, key, partition)
+      waiters.push(permit)
+    }
+    for (const permit of waiters.sort((a, b) => a.waitingSince! - b.waitingSince!)) {
+      this.waiters.add(permit, this.keys.get(permit.claim.key), this.partitions.get(permit.claim.partition))
     }
   }
 
@@ -58,8 +62,8 @@ export class Shared implements Admission {
     if (!mayNotWait && permit.takePlace()) return
     const refused = mayNotWait ? permit : this.waiters.displacedBy(permit)
     this.leave(refused)
+    if (refused !== permit) permit.takePlaceOf(refused)
     this.gate.refuse(refused, refused === permit ? this.reasonToRefuse(key, partition, weight) : { _tag: "Displaced" })
-    if (refused !== permit) permit.takePlace()
     this.advance()
   }
 
@@ -91,6 +95,13 @@ export class Shared implements Admission {
 
   anyWaiter(): Permit | undefined {
     return this.waiters.any()
+  }
+
+  /** Other partitions may draw on permits of their own, and each other key has a turn before this one's last. */
+  placeOf(permit: Permit): number {
+    const { length, partition, rank } = permit.line as Lane
+    const higher = partition.queuedByRank.slice(0, rank).reduce((sum, queued) => sum + queued, 0)
+    return higher + length + partition.lanesByRank[rank] - 1
   }
 
   fitsBeside(permit: Permit, holders: ReadonlyArray<Permit>): boolean {

@@ -123,6 +123,8 @@ export class Waiters {
     this.total += change
     lane.key.queued += change
     lane.partition.queued += change
+    lane.partition.queuedByRank[lane.rank] += change
+    if (lane.length === (change === 1 ? 1 : 0)) lane.partition.lanesByRank[lane.rank] += change
     if (permit.claim.weight > 1) this.heavy += change
   }
 }
