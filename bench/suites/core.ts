@@ -1,6 +1,7 @@
 import * as cockatiel from "cockatiel"
 import { Effect, Fiber, Layer, Schedule, Scope, Semaphore } from "effect"
 import { Bulkhead, CircuitBreaker, Dependency, Retry, Timeout, Work } from "effect-bulkhead"
+import { dependency } from "effect-bulkhead/promise"
 import { CircuitBreaker as EffectBreaker } from "effect/persistence"
 import Opossum from "opossum"
 import { effectTrial, type Load, promiseTrial } from "../harness/callers.ts"
@@ -54,6 +55,10 @@ const pipeline = (name: string, load: Load, task: Task): Case => ({
         return () => Work.promise(task).pipe(timeout, bulkhead, breaker, retry)
       })
     ),
+    "effect-bulkhead/promise": promiseTrial(load, () => {
+      const provider = dependency("provider", Provider.options)
+      return () => provider.run(task)
+    }),
     "Effect's own parts": effectTrial(
       load,
       Effect.gen(function*() {

@@ -1,0 +1,47 @@
+import { ManagedRuntime } from "effect"
+import { Dependency } from "effect-bulkhead"
+import assert from "node:assert/strict"
+
+const order = "order-17"
+const request = { signal: new AbortController().signal, tenant: "acme" }
+const sdk = {
+  quote: async (_order: string, _options?: { signal: AbortSignal }) => 499,
+  async *track(_order: string, _options: { signal: AbortSignal }) {
+    yield* ["packed", "sent"]
+  }
+}
+
+// #region first
+import { dependency } from "effect-bulkhead/promise"
+
+const delivery = dependency("delivery", { timeout: "2 seconds", bulkhead: { limit: 8 } })
+const cents = await delivery.run((signal) => sdk.quote(order, { signal }))
+// #endregion
+assert.equal(cents, 499)
+
+// #region errors
+const quoteOrLater = async () => {
+  try {
+    return await delivery.run((signal) => sdk.quote(order, { signal }), { signal: request.signal, key: request.tenant })
+  } catch (error) {
+    if (delivery.refused(error)) return "later" // The SDK was never called.
+    throw error
+  }
+}
+// #endregion
+assert.equal(await quoteOrLater(), 499)
+
+// #region stream
+for await (const step of delivery.stream((signal) => sdk.track(order, { signal }))) console.log(step)
+// #endregion
+await delivery.close()
+
+// #region shared
+import { fromService } from "effect-bulkhead/promise"
+
+class Delivery extends Dependency.Service<Delivery>()("delivery", { bulkhead: { limit: 8 } }) {}
+const runtime = ManagedRuntime.make(Delivery.layerConfig)
+const shared = await fromService(Delivery, runtime)
+// #endregion
+assert.equal(await shared.run(() => sdk.quote(order)), 499)
+await runtime.dispose()

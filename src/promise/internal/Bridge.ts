@@ -1,0 +1,94 @@
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as Exit from "effect/Exit"
+import * as Formatter from "effect/Formatter"
+import * as Predicate from "effect/Predicate"
+import * as Stream from "effect/Stream"
+import type * as Dependency from "../../Dependency.ts"
+import type * as Policy from "../../Policy.ts"
+import * as Work from "../../Work.ts"
+import { onAbort } from "./aborts.ts"
+
+export interface Options {
+  readonly signal?: AbortSignal | undefined
+  readonly onLate?: ((result: PromiseSettledResult<unknown>) => PromiseLike<unknown> | void) | undefined
+}
+
+interface Service {
+  readonly protect: Policy.Policy<unknown>
+  readonly with: (options: object) => Policy.Policy<unknown>
+}
+
+const settled = (exit: Exit.Exit<unknown, unknown>): PromiseSettledResult<unknown> =>
+  exit._tag === "Success"
+    ? { status: "fulfilled", value: exit.value }
+    : { status: "rejected", reason: Cause.squash(exit.cause) }
+
+/** The call's signal. It throws if that has aborted, so that the work never starts. */
+const liveSignal = ({ signal }: Options = {}): AbortSignal | undefined => {
+  if (signal !== undefined && !Predicate.hasProperty(signal, "aborted")) {
+    throw new TypeError(`signal: expected an AbortSignal, got ${Formatter.format(signal)}`)
+  }
+  if (signal?.aborted) throw signal.reason
+  return signal
+}
+
+/** Runs Effects and Streams under a live dependency, for callers that speak in promises and signals. */
+export class Bridge {
+  private readonly name: string
+  private readonly context: Context.Context<never>
+  private readonly service: Service
+
+  constructor(dependency: Dependency.Any, context: Context.Context<never>) {
+    this.name = dependency.compartment
+    this.context = context
+    this.service = Context.getUnsafe(context, dependency as unknown as Context.Key<never, Service>)
+  }
+
+  run<A>(work: Effect.Effect<A, unknown>, options: Options | undefined): Promise<A> {
+    return new Promise((resolve, reject) => {
+      const signal = liveSignal(options)
+      const fiber = Effect.runForkWith(this.context)(this.policyFor(options)(work))
+      const stopListening = signal && onAbort(signal, () => fiber.interruptUnsafe())
+      // The work itself may have aborted it, before anybody listened.
+      if (signal?.aborted) fiber.interruptUnsafe()
+      fiber.addObserver((exit) => {
+        stopListening?.()
+        if (exit._tag === "Success") resolve(exit.value)
+        else reject(this.errorOf(exit.cause, signal))
+      })
+    })
+  }
+
+  stream<A>(source: Stream.Stream<A, unknown>, options: Options | undefined): AsyncIterable<A> {
+    const signal = options?.signal
+    const aborted = Effect.callback<never, unknown>((resume) =>
+      signal && Effect.sync(onAbort(signal, () => resume(Effect.fail(signal.reason))))
+    )
+    return Stream.suspend(() => {
+      const stream = this.policyFor(options).stream(source)
+      return liveSignal(options) === undefined ? stream : Stream.interruptWhen(stream, aborted)
+    }).pipe(
+      Stream.catchCause((cause) => Stream.fail(this.errorOf(cause, signal))),
+      Stream.toAsyncIterableWith(this.context)
+    )
+  }
+
+  private policyFor(options: Options | undefined): Policy.Policy<unknown> {
+    if (options === undefined) return this.service.protect
+    const { onLate, signal: _, ...rest } = options
+    return this.service.with(
+      onLate === undefined ? rest : {
+        ...rest,
+        onLate: (exit: Exit.Exit<unknown, unknown>) => Work.promise(async () => onLate(settled(exit)))
+      }
+    )
+  }
+
+  private errorOf(cause: Cause.Cause<unknown>, signal: AbortSignal | undefined): unknown {
+    if (!Cause.hasInterruptsOnly(cause)) return Cause.squash(cause)
+    if (signal?.aborted) return signal.reason
+    return new DOMException(`Dependency ${JSON.stringify(this.name)} was closed while the call ran`, "AbortError")
+  }
+}
