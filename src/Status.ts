@@ -10,10 +10,13 @@ import * as Stream from "effect/Stream"
 import { BulkheadStats } from "./internal/admission/telemetry.ts"
 import type * as internal from "./internal/compartment/Event.ts"
 import { duplicateWarning, type Registry, registryOf } from "./internal/compartment/Registry.ts"
-import { CallStats } from "./internal/dependency/Calls.ts"
+import { ObservationStats } from "./internal/dependency/observe/Observation.ts"
+import { CallStats, OutcomeStats } from "./internal/dependency/telemetry.ts"
+import { HolderStats } from "./internal/kernel/Holders.ts"
 import { BreakerStats } from "./internal/policies/breaker/telemetry.ts"
 import { GuardStats } from "./internal/policies/guard/make.ts"
 import { RateLimitStats } from "./internal/policies/rateLimit/make.ts"
+import { clockOf } from "./internal/runtime/clock.ts"
 import type { Rejection } from "./Rejection.ts"
 
 const fields = {
@@ -24,6 +27,18 @@ const fields = {
   health: Schema.Literals(["healthy", "degraded"]),
   /** Why it is degraded, in words. */
   problems: Schema.Array(Schema.String),
+  /** In ISO 8601. For a problem whose start is not known, the first snapshot that saw it. */
+  degradedSince: Schema.optionalKey(Schema.String),
+  /** Of the latest call that failed or timed out. Refusals and answers are not failures. */
+  lastError: Schema.optionalKey(Schema.Struct({ at: Schema.String, message: Schema.String })),
+  /** The five calls that have held a permit, or run, for longest. */
+  holders: Schema.optionalKey(Schema.Array(HolderStats)),
+  /** The next three are of a dependency. */
+  mode: Schema.optionalKey(Schema.Literals(["enforce", "observe", "off"])),
+  /** Its calls as their callers saw them, after any retries. */
+  outcomes: Schema.optionalKey(OutcomeStats),
+  /** What it saw when it last observed. */
+  observation: Schema.optionalKey(ObservationStats),
   /** Of a dependency that has no bulkhead. */
   calls: Schema.optionalKey(CallStats),
   bulkhead: Schema.optionalKey(BulkheadStats),
@@ -55,35 +70,42 @@ export type Event = internal.Event<Rejection>
 /** Says which call an error or event is about. */
 export type { CallId } from "./internal/compartment/Event.ts"
 
-const compartmentsOf = (registry: Registry): Array<Compartment> => {
+const compartmentsOf = (registry: Registry, now: number): Array<Compartment> => {
+  const since = new Map<string, number>()
   const compartments = new Map<string, Compartment>()
   for (const group of registry.groups.values()) {
     const { kind, name, sources } = group
     if (kind.status === undefined) continue
     const duplicated = kind.unique === true && sources.length > 1
     sources.forEach((source, index) => {
-      const { problems = [], scope = "process", ...part } = kind.status!(source) as Partial<Compartment>
+      const { degradedFor = 0, problems = [], scope = "process", ...stats } = kind.status!(source)
+      const part = stats as Partial<Compartment>
       // Bulkheads that share a name get a line each. Other policies join the first line of their name.
       const key = `${scope} ${duplicated ? index : 0} ${name}`
       const before = compartments.get(key)
       const all = [...before?.problems ?? [], ...problems, ...duplicated ? [duplicateWarning(group)] : []]
+      if (problems.length > 0 || duplicated) {
+        since.set(key, Math.min(since.get(key) ?? registry.degradedSince.get(key) ?? now, now - degradedFor))
+      }
       compartments.set(key, {
         name,
         scope,
         ...before,
         health: all.length > 0 ? "degraded" : "healthy",
         problems: all,
+        ...since.has(key) && { degradedSince: new Date(since.get(key)!).toISOString() },
         ...part,
         ...part.guards && { guards: { ...before?.guards, ...part.guards } }
       })
     })
   }
+  registry.degradedSince = since
   return [...compartments.values()].sort((a, b) => a.name < b.name ? -1 : a.name > b.name ? 1 : 0)
 }
 
-/** Every live compartment, by name. */
+/** Every live compartment, by name. It has keys and error text, so take care where you show it. */
 export const snapshot: Effect.Effect<Status> = Effect.withFiberSucceed((fiber) => {
-  const compartments = compartmentsOf(registryOf(fiber.context))
+  const compartments = compartmentsOf(registryOf(fiber.context), clockOf(fiber).currentTimeMillisUnsafe())
   return { health: compartments.some(({ health }) => health === "degraded") ? "degraded" : "healthy", compartments }
 })
 

@@ -8,6 +8,7 @@ import * as HttpRouter from "effect/http/HttpRouter"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import type * as Layer from "effect/Layer"
 import * as Status from "../Status.ts"
+import { redact } from "./internal/redact.ts"
 
 const headers = { "cache-control": "no-store" }
 
@@ -15,15 +16,10 @@ const headers = { "cache-control": "no-store" }
 export interface Options {
   /** Default: `"/status"`. */
   readonly path?: HttpRouter.PathInput | undefined
-  /** Names the keys of the worst circuits. Keys are often tenants, addresses or tokens. Default: `false`. */
+  /** Names the keys of holders and of the worst circuits. Keys are often tenants, addresses or tokens. Default: `false`. */
   readonly showKeys?: boolean | undefined
-}
-
-const withoutKeys = (compartment: Status.Compartment): Status.Compartment => {
-  const { breaker } = compartment
-  if (breaker?.circuits === undefined) return compartment
-  const worst = breaker.circuits.worst.map((each) => each.key === undefined ? each : { ...each, key: "(hidden)" })
-  return { ...compartment, breaker: { ...breaker, circuits: { ...breaker.circuits, worst } } }
+  /** Gives the text of each compartment's last error, which can quote a query or a URL. Default: `false`. */
+  readonly showErrors?: boolean | undefined
 }
 
 /**
@@ -39,7 +35,7 @@ export const layer = (options: Options = {}): Layer.Layer<never, never, HttpRout
     options.path ?? "/status",
     Effect.map(Status.snapshot, ({ compartments, health }) =>
       HttpServerResponse.jsonUnsafe(
-        { health, compartments: options.showKeys === true ? compartments : compartments.map(withoutKeys) },
+        { health, compartments: compartments.map((each) => redact(each, options)) },
         { headers }
       ))
   )

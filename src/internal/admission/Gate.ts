@@ -8,8 +8,9 @@ import { isOverdue, wasCutOff } from "../kernel/deadline.ts"
 import type { Drainable, Owner } from "../kernel/drain.ts"
 import { type Frame, frameOf, isInside } from "../kernel/Frame.ts"
 import type { Guarding } from "../kernel/GuardRunner.ts"
-import { DEFAULT_STUCK_AFTER, Leftovers } from "../kernel/Leftovers.ts"
-import type { Outcome } from "../kernel/outcome.ts"
+import { Holders } from "../kernel/Holders.ts"
+import { Leftovers } from "../kernel/Leftovers.ts"
+import { errorOf, type Outcome } from "../kernel/outcome.ts"
 import { Refusals } from "../kernel/Refusals.ts"
 import { type Decision, refusal } from "../kernel/Ticket.ts"
 import { type AnyFiber, nowOn } from "../runtime/clock.ts"
@@ -59,7 +60,7 @@ export class Gate implements Guarding<Reason>, Drainable {
   readonly drained: Latch.Latch = Latch.makeUnsafe()
   readonly givesPermits = true
   private readonly options: GateOptions
-  private readonly holders = new List<Permit>()
+  private readonly granted = new List<Permit>()
   private readonly waker = new Waker()
   private readonly waitTimers = new Timers<Permit>((permit) => {
     this.dismiss(permit, { ...this.full(), _tag: "WaitTimeout", maxWaitMillis: permit.maxWait })
@@ -78,16 +79,12 @@ export class Gate implements Guarding<Reason>, Drainable {
     this.settings = options
     this.room.update(options.queue)
     this.capacity = new Capacity(options.limit)
-    this.leftovers = new Leftovers("Bulkhead", () => this.stuckAfter, reporter)
+    this.leftovers = new Leftovers("Bulkhead", () => this.settings.stuckAfter, reporter)
     this.current = options.admission(this)
   }
 
   get admission(): Admission {
     return this.current
-  }
-
-  get stuckAfter(): number {
-    return this.settings.stuckAfter ?? DEFAULT_STUCK_AFTER
   }
 
   get drainMillis(): number | undefined {
@@ -99,14 +96,19 @@ export class Gate implements Guarding<Reason>, Drainable {
   }
 
   get holding(): Array<Permit> {
-    return this.holders.toArray()
+    return this.granted.toArray()
   }
 
-  /** Whether a call has waited for `stuckAfter`, in which time no permit has come back. */
-  get isStalled(): boolean {
+  get holders(): Holders {
+    return new Holders(this.granted.first, this.counters.calls, this.leftovers)
+  }
+
+  /** For how long a call has waited beyond `stuckAfter`, in all of which time no permit has come back. */
+  get stalledFor(): number | undefined {
     const waiter = this.current.anyWaiter()
-    return waiter?.waitingSince !== undefined && this.capacity.held > 0 &&
-      nowOn(waiter.clock) - Math.max(waiter.waitingSince, this.lastReleaseAt) >= this.stuckAfter
+    if (waiter?.waitingSince === undefined || this.capacity.held === 0) return undefined
+    const millis = nowOn(waiter.clock) - Math.max(waiter.waitingSince, this.lastReleaseAt) - this.leftovers.stuckAfter
+    return millis >= 0 ? millis : undefined
   }
 
   decide(caller: AnyFiber, enclosing: Frame | undefined, claim: Claim): Decision<Reason> {
@@ -126,7 +128,7 @@ export class Gate implements Guarding<Reason>, Drainable {
   /** The admission must already have taken the permit's weight from `capacity`. */
   grant(permit: Permit): void {
     this.record(permit, "granted")
-    this.holders.push(permit)
+    this.granted.push(permit)
   }
 
   refuse(permit: Permit, reason: Reason, retryAfter?: Duration.Duration): void {
@@ -148,6 +150,10 @@ export class Gate implements Guarding<Reason>, Drainable {
       else if (this.state === "halted") permit.frame!.attempt?.markDrained()
     }
     this.counters.outcomes[outcome]++
+    // A dependency notes the errors that its callers see, and knows which of them are answers.
+    if (this.owner === undefined && exit?._tag === "Failure" && (outcome === "failed" || outcome === "timedOut")) {
+      this.reporter.noteFailure(errorOf(exit.cause), permit.caller)
+    }
     this.options.onOutcome?.(permit, outcome, exit, now)
   }
 
@@ -157,7 +163,7 @@ export class Gate implements Guarding<Reason>, Drainable {
       this.room.departed(now - permit.admittedAt)
     }
     this.lastReleaseAt = now
-    this.holders.remove(permit)
+    this.granted.remove(permit)
     this.deadlocks.forgetHolder(permit)
     this.capacity.giveBack(permit.claim.weight)
     this.current.release?.(permit)

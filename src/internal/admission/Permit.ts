@@ -1,4 +1,5 @@
 import type * as Clock from "effect/Clock"
+import type * as Context from "effect/Context"
 import type { Reporter } from "../compartment/Reporter.ts"
 import type { Claim } from "../kernel/Claim.ts"
 import { type Frame, isNoWait } from "../kernel/Frame.ts"
@@ -28,6 +29,7 @@ export class Permit implements Ticket {
   readonly clock: Clock.Clock
   /** The frame that the caller is inside. It is dropped on release, as a background fiber may keep the permit. */
   enclosing: Frame | undefined
+  context: Context.Context<never> | undefined = undefined
   /** Links in its `Line` while it waits, and among the gate's holders once it is granted. */
   previous: Permit | undefined = undefined
   next: Permit | undefined = undefined
@@ -82,7 +84,7 @@ export class Permit implements Ticket {
 
   /** As it was when the call began to wait. */
   get maxWait(): number {
-    return this.waiting!.maxWait
+    return this.waiting?.maxWait ?? 0
   }
 
   get admittedAt(): number {
@@ -147,6 +149,7 @@ export class Permit implements Ticket {
 
   attach(frame: Frame): void {
     this.holder = frame
+    this.context = this.caller.context
   }
 
   settle(outcome: Outcome, exit: AnyExit | undefined, _frame: Frame | undefined, now: number | undefined): void {
@@ -156,7 +159,7 @@ export class Permit implements Ticket {
   release(now: number | undefined): void {
     const ran = this.current === "running"
     this.current = "ended"
-    this.enclosing = undefined
+    this.enclosing = this.context = undefined
     this.gate.release(this, ran, now ?? nowOn(this.clock))
   }
 }

@@ -60,7 +60,9 @@ export const statsOf = (gate: Gate): typeof BulkheadStats.Type => ({
 
 const problemsOf = (gate: Gate): Array<string> => [
   ...gate.leftovers.stuck > 0 ? [`stuck work holds ${gate.leftovers.stuck} of ${gate.capacity.limit} permits`] : [],
-  ...gate.isStalled ? [`calls are waiting, and no permit has come back for ${formatMillis(gate.stuckAfter)}`] : [],
+  ...gate.stalledFor === undefined
+    ? []
+    : [`calls are waiting, and no permit has come back for ${formatMillis(gate.leftovers.stuckAfter)}`],
   ...gate.room.isShortened && gate.admission.queued > 0 ? ["calls come faster than they end"] : [],
   ...gate.isClosed ? ["the bulkhead is closed"] : gate.capacity.limit === 0 ? ["the bulkhead is paused"] : []
 ]
@@ -95,6 +97,11 @@ const seriesOf = (gate: Gate, scope: Scope): Array<Series<Gate>> => [
     (gate) => gate.leftovers.abandoned
   ),
   gauge("bulkhead.stuck", "Permits abandoned for longer than stuckAfter", (gate) => gate.leftovers.stuck),
+  gauge(
+    "bulkhead.overdue",
+    "Calls that have held a permit for far longer than usual",
+    (gate) => gate.holders.overdue.length
+  ),
   gauge("bulkhead.queued", "Calls that wait for a permit", (gate) => gate.admission.queued),
   counter("bulkhead.admitted", "Calls started", (gate) => gate.counters.admitted),
   counter("bulkhead.saturated.time", "Seconds with no free permit", (gate) => gate.counters.saturatedMillis / 1000, {
@@ -120,5 +127,15 @@ export const gateKind = (scope: Scope, moreProblems?: (gate: Gate) => Array<stri
     seriesOf(gate, scope).map((series) => (gates, attributes, context) =>
       series(gates, { ...attributes, scope }, context)
     ),
-  status: (gate) => ({ scope, bulkhead: statsOf(gate), problems: [...problemsOf(gate), ...moreProblems?.(gate) ?? []] })
+  status: (gate) => {
+    const { degradedFor, holders, problems } = gate.holders.status
+    return {
+      scope,
+      bulkhead: statsOf(gate),
+      holders,
+      ...gate.reporter.status,
+      problems: [...problemsOf(gate), ...problems, ...moreProblems?.(gate) ?? []],
+      degradedFor: Math.max(degradedFor, gate.stalledFor ?? 0)
+    }
+  }
 })

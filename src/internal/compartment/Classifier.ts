@@ -29,12 +29,16 @@ export const thrownBy = (error: unknown): unknown =>
 /** Gives each error its verdict: by the user's options, then by those of `fallback`, then by the built-in table. */
 export class Classifier {
   static readonly builtIn: Classifier = new Classifier({})
-  private readonly options: ClassifierOptions
+  private options: ClassifierOptions
   private readonly fallback: Classifier | undefined
 
   constructor(options: ClassifierOptions, fallback?: Classifier) {
     this.options = options
     this.fallback = fallback
+  }
+
+  update(options: ClassifierOptions): void {
+    this.options = options
   }
 
   verdictOn(error: unknown): Verdict {

@@ -30,6 +30,16 @@ export class Histogram {
   min = Infinity
   max = -Infinity
 
+  get count(): number {
+    return this.counts.reduce((total, count) => total + count, 0)
+  }
+
+  /** Milliseconds that `share` of the durations stayed within. Zero if there are none. */
+  upperBound(share: number): number {
+    let left = share * this.count
+    return Math.max(0, Math.min(this.max, MILLIS[this.counts.findIndex((count) => (left -= count) <= 0)]))
+  }
+
   record(millis: number): void {
     let bucket = 0
     while (millis > MILLIS[bucket]) bucket++

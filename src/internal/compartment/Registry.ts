@@ -11,6 +11,8 @@ export interface Part {
   readonly scope?: "process" | "fleet"
   readonly description?: string
   readonly problems?: ReadonlyArray<string>
+  /** Milliseconds since its problems began, if it knows. */
+  readonly degradedFor?: number
   readonly [stats: string]: unknown
 }
 
@@ -44,6 +46,8 @@ const keyOf = (kind: { readonly id: string }, name: string): string => `${kind.i
 export class Registry {
   readonly events: Broadcast<Event> = new Broadcast()
   readonly groups: Map<string, Group<unknown>> = new Map()
+  /** When each compartment that is degraded became so, in milliseconds since 1970, as of the latest snapshot. */
+  degradedSince: ReadonlyMap<string, number> = new Map()
   /** Lets a simulation count a policy that ends between two of its readings. */
   beforeRemove: ((group: Group<unknown>, source: unknown) => void) | undefined = undefined
   private readonly warned = new Set<string>()

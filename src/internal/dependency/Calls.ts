@@ -1,12 +1,20 @@
+import type * as Cause from "effect/Cause"
 import * as Latch from "effect/Latch"
-import * as Schema from "effect/Schema"
+import { type Linked, List } from "../collections/List.ts"
 import type { Classifier } from "../compartment/Classifier.ts"
-import type { Kind } from "../compartment/Registry.ts"
+import { Histogram } from "../compartment/Histogram.ts"
 import type { Reporter } from "../compartment/Reporter.ts"
-import { gauge } from "../compartment/series.ts"
 import type { Drainable } from "../kernel/drain.ts"
 import { firstLive, type Frame, type Resource } from "../kernel/Frame.ts"
-import type { Leftovers } from "../kernel/Leftovers.ts"
+import { type Holder, Holders } from "../kernel/Holders.ts"
+import { Leftovers } from "../kernel/Leftovers.ts"
+import { errorOf, failureOf, outcomeOf } from "../kernel/outcome.ts"
+import { type AnyFiber, nowOn } from "../runtime/clock.ts"
+import type { AnyExit } from "../runtime/fibers.ts"
+
+export interface Listed extends Omit<Holder, "next">, Linked<Listed> {
+  admittedAt: number
+}
 
 /**
  * The calls that one dependency has accepted and that have not ended, in whatever stage they are: queued, running,
@@ -17,20 +25,34 @@ import type { Leftovers } from "../kernel/Leftovers.ts"
 export class Calls implements Drainable, Resource {
   readonly reporter: Reporter
   readonly classifier: Classifier
-  /** Undefined where a bulkhead counts abandoned work. */
+  /** Undefined where a bulkhead counts abandoned work, and lists and times the calls. */
   readonly leftovers: Leftovers | undefined
   readonly drained: Latch.Latch = Latch.makeUnsafe()
+  readonly outcomes: Record<"succeeded" | "answered" | "failed" | "timedOut" | "refused" | "interrupted", number> = {
+    succeeded: 0,
+    answered: 0,
+    failed: 0,
+    timedOut: 0,
+    refused: 0,
+    interrupted: 0
+  }
+  readonly durations: Histogram = new Histogram()
+  private readonly listed = new List<Listed>()
   private state: "open" | "draining" | "halted" = "open"
   private count = 0
 
-  constructor(reporter: Reporter, classifier: Classifier, leftovers: Leftovers | undefined) {
+  constructor(reporter: Reporter, classifier: Classifier, stuckAfter: (() => number | undefined) | undefined) {
     this.reporter = reporter
     this.classifier = classifier
-    this.leftovers = leftovers
+    this.leftovers = stuckAfter && new Leftovers("Dependency", stuckAfter, reporter)
   }
 
   get active(): number {
     return this.count
+  }
+
+  get holders(): Holders | undefined {
+    return this.leftovers && new Holders(this.listed.first, this.durations, this.leftovers)
   }
 
   get isHalted(): boolean {
@@ -49,6 +71,37 @@ export class Calls implements Drainable, Resource {
     return frame !== undefined
   }
 
+  addCall(call: Listed): void {
+    this.add()
+    if (this.leftovers === undefined) return
+    call.admittedAt = nowOn(call.frame!.clock)
+    this.listed.push(call)
+  }
+
+  releaseCall(call: Listed): void {
+    if (this.leftovers !== undefined) {
+      this.durations.record(nowOn(call.frame!.clock) - call.admittedAt)
+      this.listed.remove(call)
+    }
+    this.release()
+  }
+
+  countOutcome(exit: AnyExit, caller: AnyFiber): void {
+    const outcome = outcomeOf(exit)
+    const isFault = exit._tag === "Failure" && (outcome === "failed" || outcome === "timedOut")
+    if (!isFault) this.outcomes[outcome === "refusedInside" ? "refused" : outcome]++
+    else if (this.isAnswer(exit.cause)) this.outcomes.answered++
+    else {
+      this.outcomes[outcome]++
+      this.reporter.noteFailure(errorOf(exit.cause), caller)
+    }
+  }
+
+  private isAnswer(cause: Cause.Cause<unknown>): boolean {
+    const failure = failureOf(cause)
+    return failure !== undefined && this.classifier.safeVerdictOn(failure.error) === "answer"
+  }
+
   add(): void {
     this.count++
   }
@@ -65,30 +118,5 @@ export class Calls implements Drainable, Resource {
   halt(): void {
     this.state = "halted"
     this.leftovers?.stop()
-  }
-}
-
-export const CallStats = Schema.Struct({
-  /** Accepted and not ended, abandoned work included. */
-  active: Schema.Int,
-  abandoned: Schema.Int,
-  stuck: Schema.Int
-})
-
-export const callsKind: Kind<Calls> = {
-  id: "dependency",
-  series: ({ leftovers }) =>
-    leftovers === undefined ? [] : [
-      gauge("dependency.active", "Calls that have not ended, abandoned work included", (calls) => calls.active),
-      gauge("dependency.abandoned", "Calls whose interrupted work has not ended", () => leftovers.abandoned),
-      gauge("dependency.stuck", "Calls abandoned for longer than stuckAfter", () => leftovers.stuck)
-    ],
-  status: ({ active, isDraining, isHalted, leftovers }) => {
-    const problems = isDraining ? ["the dependency is draining"] : []
-    if (leftovers === undefined) return { problems }
-    const { abandoned, stuck } = leftovers
-    if (isHalted) problems.push("the dependency is closed")
-    if (stuck > 0) problems.push(`calls whose work is stuck: ${stuck}`)
-    return { calls: { active, abandoned, stuck }, problems }
   }
 }

@@ -18,7 +18,7 @@ import { enter, type Stage, Step } from "../kernel/Step.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
 import { type AnyEffect, type AnyExit, startFiber } from "../runtime/fibers.ts"
 import type { CheckedCall } from "./callOptions.ts"
-import type { Calls } from "./Calls.ts"
+import type { Calls, Listed } from "./Calls.ts"
 
 /** A dependency's policies for one choice of call options. */
 export class Pipeline implements Stage {
@@ -26,7 +26,8 @@ export class Pipeline implements Stage {
   readonly options: CheckedCall
   /** Innermost first. */
   private readonly policies: ReadonlyArray<Wrap>
-  readonly ifClosed: (caller: AnyFiber) => AnyEffect
+  /** Undefined where nothing is enforced, so that no call is refused. */
+  readonly ifClosed: ((caller: AnyFiber) => AnyEffect) | undefined
   /** For a call whose deadline has passed. Undefined where a bulkhead refuses it, so that the breaker is never blamed. */
   readonly ifOverdue: ((enclosing: Frame | undefined) => AnyEffect) | undefined
 
@@ -34,8 +35,8 @@ export class Pipeline implements Stage {
     calls: Calls,
     options: CheckedCall,
     policies: ReadonlyArray<Wrap>,
-    ifClosed: Pipeline["ifClosed"],
-    ifOverdue: Pipeline["ifOverdue"]
+    ifClosed?: Pipeline["ifClosed"],
+    ifOverdue?: Pipeline["ifOverdue"]
   ) {
     this.calls = calls
     this.options = options
@@ -59,7 +60,7 @@ let ids = 0
  * One call to a dependency, from its first wait to the end of its last abandoned attempt. Work inside it holds no permit
  * outside it. It is a step so that it starts only once the handler that ends it is in place.
  */
-class DependencyCall extends Step implements CallInfo, Resource {
+class DependencyCall extends Step implements CallInfo, Listed, Resource {
   readonly id: number = ++ids
   readonly outerClaim: Claim
   readonly claim: Claim
@@ -68,9 +69,13 @@ class DependencyCall extends Step implements CallInfo, Resource {
   private readonly work: AnyEffect
   private readonly caller: AnyFiber
   private enclosing: Frame | undefined
+  context: Context.Context<never> | undefined
+  frame: Frame | undefined = undefined
+  admittedAt = 0
+  previous: Listed | undefined = undefined
+  next: Listed | undefined = undefined
   /** For `onLate`, if the call has one. */
-  private readonly context: Context.Context<never> | undefined
-  private frame: Frame | undefined = undefined
+  private readonly lateContext: Context.Context<never> | undefined
 
   constructor(pipeline: Pipeline, work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined) {
     super()
@@ -78,7 +83,8 @@ class DependencyCall extends Step implements CallInfo, Resource {
     this.pipeline = pipeline
     this.work = work
     this.caller = caller
-    this.context = options.onLate && withoutFrames(caller.context)
+    this.context = calls.leftovers && caller.context
+    this.lateContext = options.onLate && withoutFrames(caller.context)
     this.enclosing = enclosing
     this.outerClaim = enclosing?.claim ?? PLAIN
     this.claim = overlay(this.outerClaim, options.claim)
@@ -103,15 +109,16 @@ class DependencyCall extends Step implements CallInfo, Resource {
 
   run(): AnyEffect {
     const { attempt, caller, enclosing, pipeline } = this
-    if (!pipeline.calls.accepts(enclosing)) return pipeline.ifClosed(caller)
+    if (pipeline.ifClosed !== undefined && !pipeline.calls.accepts(enclosing)) return pipeline.ifClosed(caller)
     if (pipeline.ifOverdue !== undefined && isOverdue(enclosing, caller)) return pipeline.ifOverdue(enclosing)
-    pipeline.calls.add()
     enclosing?.attempt?.stepStarted(false)
     this.frame = new AttemptFrame(enclosing, caller, attempt, this)
+    pipeline.calls.addCall(this)
     return enter(this.work, caller, this.frame)
   }
 
   finish(exit: AnyExit): undefined {
+    this.pipeline.calls.countOutcome(exit, this.caller)
     if (this.frame === undefined) return
     this.enclosing?.attempt?.stepEnded(false, exit, this.classifier)
     this.frame.end()
@@ -135,8 +142,8 @@ class DependencyCall extends Step implements CallInfo, Resource {
 
   release(): void {
     // A background fiber keeps this call, which must not keep the calls before it.
-    this.enclosing = undefined
-    this.pipeline.calls.release()
+    this.enclosing = this.context = undefined
+    this.pipeline.calls.releaseCall(this)
   }
 
   /** The handler counts as a call, so that a drain waits for it. */
@@ -154,6 +161,6 @@ class DependencyCall extends Step implements CallInfo, Resource {
       (cause) => Effect.logError(`The onLate of a call to ${JSON.stringify(this.reporter.name)} failed`, cause)
     )
     calls.add()
-    startFiber(this.context!, logged)
+    startFiber(this.lateContext!, logged)
   }
 }

@@ -38,6 +38,8 @@ export const definitionsWith = (guards: ReadonlyArray<Definition>): ReadonlyArra
 export const ownFields = {
   /** Shown in the status: who owns it, and why these limits. */
   description: optional(F.text),
+  /** `"observe"` only counts what the policies would have done, and `"off"` not even that. Default: `"enforce"`. */
+  mode: optional(F.oneOf("enforce", "observe", "off")),
   /** Calls are safe to repeat, so any failure is retried and slow calls are hedged. Default: `false`. */
   idempotent: optional(F.flag),
   ...classifierFields,

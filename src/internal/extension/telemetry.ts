@@ -1,4 +1,5 @@
 // How a subpath shows in logs, metrics and the status, and how a simulation reads them.
+export { LogHistogram } from "../collections/LogHistogram.ts"
 export {
   duplicateWarning,
   type Group,

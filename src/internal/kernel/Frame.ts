@@ -1,4 +1,5 @@
 import type * as Clock from "effect/Clock"
+import type * as Context from "effect/Context"
 import type { Classifier } from "../compartment/Classifier.ts"
 import type { Reporter } from "../compartment/Reporter.ts"
 import { type AnyFiber, clockOf, nowOn } from "../runtime/clock.ts"
@@ -22,6 +23,8 @@ export interface Resource {
   /** What it counts for among the leftovers. Default: 1. */
   readonly weight?: number
   readonly reporter?: Reporter
+  /** Where its work last ran, to say which call it is. It is dropped on release, as it has the frames before it. */
+  context?: Context.Context<never> | undefined
   /** A Stream inside has given its first element. */
   firstElement?(): void
   release?(now: number | undefined): void
@@ -74,6 +77,7 @@ export class Frame {
   private holds = 1
   private holdsByKind: Record<HoldKind, number> | undefined = undefined
   private hasHung = false
+  private emitted = false
   private stopwatch: Stopwatch | undefined = undefined
 
   constructor(enclosing: Frame | undefined, caller: AnyFiber, resource?: Resource, own?: Overrides) {
@@ -104,6 +108,11 @@ export class Frame {
 
   get isRunning(): boolean {
     return this.running
+  }
+
+  /** A Stream has given its reader an element, which another attempt would give again. */
+  get hasEmitted(): boolean {
+    return this.emitted
   }
 
   /** The work was asked to stop, so all that still runs in its fiber is a finalizer or uninterruptible. */
@@ -162,6 +171,7 @@ export class Frame {
   /** A Stream inside has given an element, and stands still until its reader asks for the next. */
   onElement(isFirst: boolean): void {
     if (!isFirst) return
+    this.emitted = true
     // A hedge that has given an element is the call now, and waits like any other.
     this.waitsForNothing = false
     // A Stream's speed is its time to the first element: the rest depends on its length and its reader.

@@ -3,8 +3,12 @@ import type { Reporter } from "../compartment/Reporter.ts"
 import { formatMillis, nowOn } from "../runtime/clock.ts"
 import { type Timer, Timers } from "../runtime/Timers.ts"
 import type { Frame } from "./Frame.ts"
+import { asCall } from "./origin.ts"
+
+const DEFAULT_STUCK_AFTER = 60_000
 
 interface Entry {
+  readonly frame: Frame
   readonly weight: number
   state: "background" | "abandoned" | "stuck"
   timer: Timer<Entry> | undefined
@@ -22,12 +26,12 @@ export class Leftovers {
   private readonly entries = new Map<Frame, Entry>()
   private readonly timers = new Timers<Entry>((entry) => this.markStuck(entry))
   private readonly noun: string
-  private readonly stuckAfter: () => number
+  private readonly option: () => number | undefined
   private readonly reporter: Reporter
 
-  constructor(noun: "Bulkhead" | "Dependency", stuckAfter: () => number, reporter: Reporter) {
+  constructor(noun: "Bulkhead" | "Dependency", stuckAfter: () => number | undefined, reporter: Reporter) {
     this.noun = noun
-    this.stuckAfter = stuckAfter
+    this.option = stuckAfter
     this.reporter = reporter
   }
 
@@ -40,12 +44,29 @@ export class Leftovers {
     return this.stuckWeight
   }
 
+  get stuckAfter(): number {
+    return this.option() ?? DEFAULT_STUCK_AFTER
+  }
+
+  /** Milliseconds for which the oldest stuck work has been stuck. */
+  get stuckFor(): number {
+    const oldest: Entry | undefined = this.entries.values().next().value
+    return oldest?.state === "stuck" ? nowOn(oldest.frame.clock) - oldest.timer!.at : 0
+  }
+
+  stateOf(frame: Frame): Entry["state"] | undefined {
+    return this.entries.get(frame)?.state
+  }
+
   update(frame: Frame, state: "abandoned" | "background" | undefined): void {
     let entry = this.entries.get(frame)
     if (state === undefined) return entry && this.remove(frame, entry)
     if (entry === undefined) {
-      this.entries.set(frame, entry = { weight: frame.resource!.weight ?? 1, state: "background", timer: undefined })
-      const at = this.stopped ? Infinity : nowOn(frame.clock) + this.stuckAfter()
+      this.entries.set(
+        frame,
+        entry = { frame, weight: frame.resource!.weight ?? 1, state: "background", timer: undefined }
+      )
+      const at = this.stopped ? Infinity : nowOn(frame.clock) + this.stuckAfter
       entry.timer = this.timers.set(frame.caller, frame.clock, at, entry)
     }
     if (state !== "abandoned" || entry.state !== "background") return
@@ -68,7 +89,7 @@ export class Leftovers {
   }
 
   private markStuck(entry: Entry): void {
-    const ago = formatMillis(this.stuckAfter())
+    const ago = formatMillis(this.stuckAfter)
     const why = entry.state === "abandoned"
       ? `it was interrupted ${ago} ago and has not ended. Look for a promise that ignores its signal.`
       : `its caller left ${ago} ago, and a Work.hold has not been released.`
@@ -76,8 +97,7 @@ export class Leftovers {
     entry.state = "stuck"
     this.stuckWeight += entry.weight
     this.reporter.emit({ _tag: "Stuck", compartment: this.reporter.name })
-    this.reporter.log(Effect.logWarning(`${this.noun} ${JSON.stringify(this.reporter.name)} has stuck work: ${why}`))
+    const warning = Effect.logWarning(`${this.noun} ${JSON.stringify(this.reporter.name)} has stuck work: ${why}`)
+    this.reporter.log(asCall(entry.frame, warning))
   }
 }
-
-export const DEFAULT_STUCK_AFTER = 60_000

@@ -84,6 +84,7 @@ export class PendingPromise {
     if (this.listener === undefined) return
     this.listener = undefined
     this.hold = Hold.forAbandoned(this.frame)
+    for (const { resource } of this.hold.frames) if (resource?.context !== undefined) resource.context = this.context
     this.controller?.abort()
   }
 

@@ -1,6 +1,6 @@
 import type { AnyRejection } from "../compartment/Event.ts"
 import type { Tagged } from "../compartment/rejection.ts"
-import { annotate, type Reporter } from "../compartment/Reporter.ts"
+import { annotate, InShadow, type Reporter } from "../compartment/Reporter.ts"
 import { counter, type Series } from "../compartment/series.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
 import { spanOf } from "../runtime/fibers.ts"
@@ -54,7 +54,7 @@ export class Refusals<Reason extends Tagged> {
     error.compartment = reporter.name
     error.reason = reason
     if (retryAfter !== undefined) error.retryAfter = retryAfter
-    if (caller === undefined) return error
+    if (caller === undefined || (reporter.mode !== "enforce" && caller.getRef(InShadow))) return error
     this.counts[reason._tag]++
     reporter.emit({ _tag: "Rejected", compartment: reporter.name, error })
     if (spanOf(caller) === undefined || reporter.isSilent) return error

@@ -1,4 +1,6 @@
 import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import * as Hash from "effect/Hash"
 import type { AnyFiber } from "../runtime/clock.ts"
 import { type AnyEffect, makeEffectable } from "../runtime/fibers.ts"
 import { CurrentFrame, type Frame, frameOf } from "./Frame.ts"
@@ -16,6 +18,15 @@ export abstract class Step {
 
   get effect(): AnyEffect {
     return this as unknown as AnyEffect
+  }
+
+  /** As a key it goes by identity. Effect would otherwise compare, and call the getters of, all that a policy can reach. */
+  [Equal.symbol](that: unknown): boolean {
+    return this === that
+  }
+
+  [Hash.symbol](): number {
+    return Hash.random(this)
   }
 }
 

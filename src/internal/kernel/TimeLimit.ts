@@ -1,7 +1,7 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { annotate, type Reporter } from "../compartment/Reporter.ts"
+import { annotate, InShadow, type Reporter } from "../compartment/Reporter.ts"
 import { type AnyFiber, formatMillis, nowOn } from "../runtime/clock.ts"
 import type { AnyEffect } from "../runtime/fibers.ts"
 import { type Timer, Timers } from "../runtime/Timers.ts"
@@ -54,9 +54,11 @@ export class TimeoutClock {
   private expire(call: Call): void {
     const { reporter } = this
     const afterMillis = call.limit!.millis
-    this.expired++
-    reporter.emit({ _tag: "TimedOut", compartment: reporter.name, call: identify(call), afterMillis })
-    annotate(call.caller, "timeout.expired", true)
+    if (!call.caller.getRef(InShadow)) {
+      this.expired++
+      reporter.emit({ _tag: "TimedOut", compartment: reporter.name, call: identify(call), afterMillis })
+      annotate(call.caller, "timeout.expired", true)
+    }
     const subject = reporter.isNamed ? `Call to ${JSON.stringify(reporter.name)}` : "Call"
     call.expire(timeoutError(`${subject} timed out after ${formatMillis(afterMillis)}`, reporter, call))
   }

@@ -21,20 +21,9 @@ export const runInFrame = (work: AnyEffect, fiber: AnyFiber, frame: Frame): AnyE
 /** The frame of one attempt, or of a dependency's whole call. */
 export class AttemptFrame extends Frame {
   declare readonly attempt: Attempt
-  private emitted = false
 
   constructor(enclosing: Frame | undefined, caller: AnyFiber, attempt: Attempt, call?: CallInfo & Resource) {
     super(enclosing, caller, call, { attempt, call })
-  }
-
-  /** A Stream has given its reader an element, which another attempt would give again. */
-  get hasEmitted(): boolean {
-    return this.emitted
-  }
-
-  override onElement(isFirst: boolean): void {
-    super.onElement(isFirst)
-    this.emitted = true
   }
 
   override end(): void {

@@ -15,6 +15,10 @@ export const CutShort = "~effect-bulkhead/CutShort" as const
 export const failureOf = <E>(cause: Cause.Cause<E>): Cause.Fail<E> | undefined =>
   Cause.hasDies(cause) ? undefined : cause.reasons.find(Cause.isFailReason)
 
+/** The typed failure in a cause, or else its defect. */
+export const errorOf = (cause: Cause.Cause<unknown>): unknown =>
+  Cause.hasDies(cause) ? cause.reasons.find(Cause.isDieReason)!.defect : failureOf(cause)?.error
+
 export const outcomeOf = (exit: Exit.Exit<unknown, unknown>): Outcome => {
   if (exit._tag === "Success") return "succeeded"
   const failure = failureOf(exit.cause)

@@ -2,10 +2,10 @@ import * as Cause from "effect/Cause"
 import type * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
 import { failureOf } from "../../../internal/extension/errors.ts"
+import { LogHistogram } from "../../../internal/extension/telemetry.ts"
 import { isRejection } from "../../../Rejection.ts"
-import type { WorkloadStats } from "../../Measurements.ts"
+import type { Latencies, WorkloadStats } from "../../Measurements.ts"
 import { Counts } from "./Counts.ts"
-import { LogHistogram } from "./LogHistogram.ts"
 
 const labelOf = (error: unknown): string => {
   if (Predicate.hasProperty(error, "_tag") && typeof error._tag === "string") return error._tag
@@ -66,11 +66,16 @@ export class WorkloadRecorder {
       unfinished: arrived - succeeded - rejections.total - failures.total,
       successRate: succeeded / arrived,
       throughput: sum.completed * 1000 / millis,
-      latency: successes.summary(),
-      latencyOfAll: all.summary(),
+      latency: latenciesOf(successes),
+      latencyOfAll: latenciesOf(all),
       rejections: rejections.toRecord(),
       failures: failures.toRecord(),
       amplification: sum.calls / sum.firstCalls
     }
   }
+}
+
+const latenciesOf = (histogram: LogHistogram): Latencies => {
+  const [p50, p90, p95, p99, max] = histogram.percentiles([0.5, 0.9, 0.95, 0.99, 1])
+  return { mean: histogram.sum / histogram.count, p50, p90, p95, p99, max }
 }

@@ -1,17 +1,15 @@
-import type { Latencies } from "../../Measurements.ts"
-
 /** Makes buckets 1% wide, so a microsecond to a month takes under 3,000 of them. */
 const BUCKETS_PER_LOG = 1 / Math.log(1.01)
 
-/** Durations in logarithmic buckets. A percentile is the largest value in its bucket: never too low, at most 1% high. */
+/** Positive numbers in logarithmic buckets. A percentile is the largest value in its bucket: never too low, at most 1% high. */
 export class LogHistogram {
   private readonly buckets = new Map<number, { count: number; max: number }>()
-  private count = 0
-  private sum = 0
+  count = 0
+  sum = 0
 
-  record(millis: number): void {
-    this.put(Math.floor(Math.log(Math.max(millis, 0.001)) * BUCKETS_PER_LOG), 1, millis)
-    this.sum += millis
+  record(value: number): void {
+    this.put(Math.floor(Math.log(Math.max(value, 0.001)) * BUCKETS_PER_LOG), 1, value)
+    this.sum += value
   }
 
   add(other: LogHistogram): void {
@@ -19,13 +17,13 @@ export class LogHistogram {
     this.sum += other.sum
   }
 
-  summary(): Latencies {
+  /** Each is NaN while nothing has been recorded. */
+  percentiles(shares: ReadonlyArray<number>): Array<number> {
     const buckets = [...this.buckets.values()].sort((a, b) => a.max - b.max)
-    const at = (share: number): number => {
+    return shares.map((share) => {
       let left = Math.ceil(share * this.count)
       return buckets.find(({ count }) => (left -= count) <= 0)?.max ?? NaN
-    }
-    return { mean: this.sum / this.count, p50: at(0.5), p90: at(0.9), p95: at(0.95), p99: at(0.99), max: at(1) }
+    })
   }
 
   private put(key: number, count: number, max: number): void {

@@ -1,0 +1,148 @@
+import * as Effect from "effect/Effect"
+import type { CallRules } from "../kernel/Claim.ts"
+import { type Hooks, hooksOf, type Owner } from "../kernel/Definition.ts"
+import type { Frame } from "../kernel/Frame.ts"
+import { asPolicy, invalid, type Wrap, wrapWith } from "../kernel/policy.ts"
+import type { Stage } from "../kernel/Step.ts"
+import { overdue } from "../kernel/TimeLimit.ts"
+import type { AnyFiber } from "../runtime/clock.ts"
+import type { AnyEffect } from "../runtime/fibers.ts"
+import { CALL_FIELDS, type CallInput, checkCall, type CheckedCall } from "./callOptions.ts"
+import { Calls } from "./Calls.ts"
+import type { Checked } from "./definitions.ts"
+import { Pipeline } from "./DependencyCall.ts"
+import { Observer } from "./observe/Observer.ts"
+
+interface Part {
+  readonly key: string
+  readonly policy: Wrap
+  readonly hooks: Hooks
+}
+
+/** A shadow only replays the real work, so there is nothing to repeat. */
+const ONCE = { retry: false, hedge: false, onLate: undefined }
+
+/** A dependency's policies, joined into a pipeline for each choice of call options, under its present options. */
+export class Assembly {
+  readonly calls: Calls
+  readonly observer: Observer
+  /** Innermost first. */
+  readonly parts: ReadonlyArray<Part>
+  /** Each change makes a new object, which is how a pipeline knows that it is out of date. */
+  options: Checked
+  private readonly owner: Omit<Owner, "options">
+  private readonly rules: CallRules
+  private readonly hasPermits: boolean
+  private readonly shadowCalls: Calls
+
+  /** The owner's policies are outermost first. */
+  constructor(owner: Omit<Owner, "options">, options: Checked) {
+    const { classifier, policies, reporter } = owner
+    this.owner = owner
+    this.options = options
+    this.parts = Object.entries(policies as Record<string, Wrap>).toReversed()
+      .map(([key, policy]) => ({ key, policy, hooks: hooksOf(policy) }))
+    this.hasPermits = this.parts.some(({ hooks }) => hooks.hasPermits)
+    this.calls = new Calls(reporter, classifier, this.hasPermits ? undefined : () => this.options.stuckAfter)
+    this.shadowCalls = new Calls(reporter, classifier, undefined)
+    this.observer = new Observer(reporter, Object.keys(policies).filter((key) => !(key in ONCE)))
+    this.observer.setMode(options.mode ?? "enforce")
+    this.rules = {
+      subject: `dependency ${JSON.stringify(reporter.name)}`,
+      fields: CALL_FIELDS,
+      partitions: this.parts.find(({ hooks }) => hooks.partitions !== undefined)?.hooks.partitions
+    }
+    if (options.shed !== undefined) { for (const { hooks } of this.parts) hooks.shedBacklog?.() }
+  }
+
+  get drainMillis(): number | undefined {
+    const times = this.parts.flatMap(({ hooks }) => hooks.drainMillis?.() ?? [])
+    return this.options.drain ?? (times.length === 0 ? undefined : Math.max(...times))
+  }
+
+  /** A call that has started keeps the times and attempts that it started with. */
+  reconfigure(options: Checked): void {
+    this.options = { ...options }
+    this.owner.classifier.update(options)
+    this.observer.setMode(options.mode ?? "enforce")
+    // A policy with permits goes last, as the waiters that it wakes run at once and must see the whole change.
+    const hasPermits = ({ hooks }: Part): number => Number(hooks.hasPermits === true)
+    for (const { hooks, key } of this.parts.toSorted((a, b) => hasPermits(a) - hasPermits(b))) {
+      hooks.update?.(options[key] as never, { ...this.owner, options })
+    }
+    // A pipeline that a woken caller made meanwhile may have asked a policy that was not yet up to date.
+    this.options = options
+  }
+
+  policyFor(input: CallInput): Wrap {
+    const call = checkCall(this.rules, input, this.options.idempotent === true)
+    return asPolicy(call instanceof Error ? invalid(call) : wrapWith(new Choice(this, call, input.idempotent)))
+  }
+
+  pipelineFor(call: CheckedCall): Pipeline {
+    const { calls, observer } = this
+    switch (calls.reporter.mode) {
+      case "enforce":
+        return this.enforcing(calls, call)
+      case "off":
+        return new Pipeline(calls, call, [])
+      case "observe": {
+        const shadow = this.enforcing(this.shadowCalls, { ...call, ...ONCE }, observer)
+        return new Pipeline(calls, call, [observer.shadowedBy(wrapWith(shadow))])
+      }
+    }
+  }
+
+  private enforcing(calls: Calls, call: CheckedCall, observer?: Observer): Pipeline {
+    const applied: Array<Wrap> = []
+    for (const { hooks, key, policy } of this.parts) {
+      const own = hooks.forCall === undefined ? policy : hooks.forCall(call)
+      if (own !== undefined) applied.push(observer === undefined ? own : observer.counted(key, own))
+    }
+    const canTimeOut = (this.options.timeout ?? this.options.deadline ?? call.timeout ?? call.deadline) !== undefined
+    const ifOverdue = this.hasPermits ? undefined : canTimeOut ? this.timeOut : interrupt
+    return new Pipeline(calls, call, applied, this.refuseAsClosed, ifOverdue)
+  }
+
+  private readonly timeOut = (enclosing: Frame | undefined): AnyEffect => overdue(this.owner.reporter, enclosing)
+
+  /** The error of a policy that can refuse, which is in the dependency's type. With no such policy it has to be a defect. */
+  private readonly refuseAsClosed = (caller: AnyFiber): AnyEffect => {
+    const part = this.parts.findLast(({ hooks }) => hooks.hasPermits) ??
+      this.parts.find(({ hooks }) => hooks.refuseAsClosed !== undefined)
+    if (part !== undefined) return Effect.fail(part.hooks.refuseAsClosed!(caller))
+    const name = JSON.stringify(this.owner.reporter.name)
+    return Effect.die(new Error(`Dependency ${name} is closed: it was drained, or the scope of its layer has ended`))
+  }
+}
+
+const interrupt = (): AnyEffect => Effect.interrupt
+
+/** One choice of call options. Users keep the policy that `with` returns, so it follows later changes. */
+class Choice implements Stage {
+  private readonly assembly: Assembly
+  private readonly call: CheckedCall
+  private readonly idempotent: boolean | undefined
+  private madeUnder: Checked
+  private pipeline: Pipeline
+
+  constructor(assembly: Assembly, call: CheckedCall, idempotent: boolean | undefined) {
+    this.assembly = assembly
+    this.call = call
+    this.idempotent = idempotent
+    this.madeUnder = assembly.options
+    this.pipeline = assembly.pipelineFor(call)
+  }
+
+  enter(work: AnyEffect, fiber: AnyFiber, enclosing: Frame | undefined): AnyEffect {
+    const { options } = this.assembly
+    if (options !== this.madeUnder) {
+      this.madeUnder = options
+      this.pipeline = this.assembly.pipelineFor({
+        ...this.call,
+        idempotent: this.idempotent ?? options.idempotent === true
+      })
+    }
+    return this.pipeline.enter(work, fiber, enclosing)
+  }
+}
