@@ -4,6 +4,7 @@
  * @module
  */
 import * as ByteSize from "effect/ByteSize"
+import type * as Cause from "effect/Cause"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
@@ -14,13 +15,16 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { isSafeMethod } from "../internal/extension/errors.ts"
+import { unwrapped } from "../internal/extension/remote.ts"
 import { checkNow } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
+import type { Rejection } from "../Rejection.ts"
 import { type Attempt, buffered, type Exchange } from "./internal/exchange.ts"
 import { encodedOnce, formOf } from "./internal/form.ts"
 import { isKeyed, repeatFor } from "./internal/idempotence.ts"
 import * as source from "./internal/source.ts"
-import { streamed } from "./internal/streamed.ts"
+import { isStreamed, streamed } from "./internal/streamed.ts"
+import { transformed } from "./internal/transformed.ts"
 import { WriteAttempts } from "./internal/WriteAttempts.ts"
 
 /** A policy, a dependency (its class or its service), or a function that picks a policy for each request. */
@@ -45,7 +49,7 @@ export interface Options {
   readonly defaultTimeout?: Duration.Input | undefined
 }
 
-/** The options of `protectStreaming`. */
+/** The options of `protectStreaming` and `transform`. */
 export interface StreamingOptions extends Options {
   /** A response whose reading has not begun this long after its headers is aborted. Default: 10 seconds. */
   readonly readWithin?: Duration.Input | undefined
@@ -66,6 +70,8 @@ const streamingOptions = Schema.Struct({ ...fields, readWithin: Schema.optional(
 
 /** What Node's `fetch` allows for the headers, and its server for a request. */
 const DEFAULT_TIMEOUT_MILLIS = 300_000
+
+const READ_WITHIN_MILLIS = 10_000
 
 const wrap = (
   policy: Source,
@@ -121,5 +127,37 @@ export const protectStreaming = <S extends Source>(
   options: StreamingOptions = {}
 ): <E, R>(client: HttpClient.HttpClient.With<E, R>) => Protected<S, E, R | Scope.Scope> => {
   const checked = checkNow("ClientPolicy.protectStreaming", streamingOptions, options)
-  return wrap(policy, checked, (exchange) => streamed(exchange, checked.readWithin ?? 10_000))
+  const streaming = { readWithin: checked.readWithin ?? READ_WITHIN_MILLIS, wants: isStreamed }
+  return wrap(policy, checked, (exchange) => streamed(exchange, streaming))
 }
+
+/** What `transform` asks of its policy: that it requires no service, since the client's type has no room for one. */
+export type SelfContained<S> = [source.ServicesOf<S>] extends [never] ? unknown
+  : { readonly error: "ClientPolicy.transform takes a dependency's service (yield* Stock), and not its class" }
+
+/**
+ * Protects a client and keeps its type, as `transformClient` of the HttpApi, Rpc and AI clients requires. A rejection or
+ * a timeout comes as the cause of an `HttpClientError`: see `unwrap`.
+ *
+ * JSON and short bodies are read into memory. Any other, such as an event stream, goes to the caller as it arrives and
+ * keeps its permit. For those, as for a Stream, `timeout` bounds the wait for each piece and `deadline` the whole.
+ *
+ * @example
+ * const client = yield* HttpApiClient.make(Api, { baseUrl, transformClient: ClientPolicy.transform(yield* Stock) })
+ */
+export const transform = <S extends Source>(
+  policy: S & NoInfer<SelfContained<S>>,
+  options: StreamingOptions = {}
+): <E, R>(client: HttpClient.HttpClient.With<E, R>) => HttpClient.HttpClient.With<E, R> => {
+  const checked = checkNow("ClientPolicy.transform", streamingOptions, options)
+  return wrap(policy, checked, (exchange) => transformed(exchange, checked.readWithin ?? READ_WITHIN_MILLIS))
+}
+
+/**
+ * The rejection or timeout that an `HttpClientError`, `RpcClientError` or `AiError` stands for, or else the error
+ * itself. Policies, jobs and routes look through those errors by themselves.
+ *
+ * @example
+ * answer.pipe(Effect.mapError(ClientPolicy.unwrap), Fallback.when(Llm.refused, () => Effect.succeed("Busy")))
+ */
+export const unwrap = <E>(error: E): E | Rejection | Cause.TimeoutError => unwrapped(error) as E

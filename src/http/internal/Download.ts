@@ -5,6 +5,7 @@ import type { HttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Stream from "effect/Stream"
 import { timeLeft, wasCutOff } from "../../internal/extension/calls.ts"
+import type { Elements } from "../../internal/extension/remote.ts"
 import { formatMillis } from "../../internal/runtime/clock.ts"
 import { collect, decodeError, streamOf } from "./body.ts"
 import type { BodyClock } from "./BodyClock.ts"
@@ -29,28 +30,35 @@ export class Download implements Body {
   /** From the attempt to the reader. */
   private readonly cutOff = Deferred.makeUnsafe<never, HttpClientError>()
   private readonly clock: BodyClock
+  private readonly elements: Elements | undefined
   private claimed = false
 
   constructor(
     source: HttpClientResponse,
     maxBodySize: number | undefined,
     released: Effect.Effect<unknown>,
-    clock: BodyClock
+    clock: BodyClock,
+    elements: Elements | undefined
   ) {
+    this.elements = elements
     this.clock = clock
     this.source = source
     this.released = released
-    this.bytes = Effect.runSync(Effect.cached(clock.waitFor(collect(source, this.stream, maxBodySize))))
+    this.bytes = Effect.runSync(Effect.cached(clock.waitFor(collect(source, this.read(), maxBodySize))))
     this.response = new GuardedResponse(source, this)
   }
 
   get stream(): Body["stream"] {
+    return this.read(this.elements)
+  }
+
+  private read(elements?: Elements): Body["stream"] {
     return Stream.suspend(() => {
       if (this.claimed) return Stream.fail(decodeError(this.source, "a streamed body can be read only once"))
       this.claimed = true
       // An aborted body can look like one that ended, so the cut comes first.
       const watch = <A, E>(pull: Effect.Effect<A, E>) =>
-        Effect.succeed(Effect.raceFirst(Deferred.await(this.cutOff), this.clock.waitFor(pull)))
+        Effect.succeed(Effect.raceFirst(Deferred.await(this.cutOff), this.clock.waitFor(elements?.watch(pull) ?? pull)))
       return Stream.transformPull(streamOf(this.source), watch).pipe(
         Stream.tapError((error) => Deferred.fail(this.ended, error)),
         Stream.onExit((exit) => this.drop(exit))
@@ -59,12 +67,19 @@ export class Download implements Body {
   }
 
   get upgrade(): Body["upgrade"] {
-    return Effect.tap(this.source.upgrade, () => Effect.sync(() => this.claimed = true))
+    return Effect.tap(this.source.upgrade, () => Effect.sync(() => {
+      this.claimed = true
+      this.elements?.give()
+    }))
   }
 
-  /** The reader is done. If it failed for reasons of its own, the attempt says nothing about the server. */
+  /**
+   * The reader is done. If it failed for reasons of its own, the attempt says nothing about the server, unless elements
+   * have come: an Rpc client interrupts its reader as soon as it has its answer.
+   */
   drop(exit: Exit.Exit<unknown, unknown>): Effect.Effect<unknown> {
-    return Effect.andThen(Deferred.done(this.ended, Exit.isSuccess(exit) ? Exit.void : Exit.interrupt()), this.released)
+    const wasAnswered = Exit.isSuccess(exit) || this.elements?.hasBegun === true
+    return Effect.andThen(Deferred.done(this.ended, wasAnswered ? Exit.void : Exit.interrupt()), this.released)
   }
 
   /** The rest of the attempt. `publish` gives the response to its reader. */
@@ -86,16 +101,18 @@ export class Download implements Body {
       timedOut(request, `the body stalled for ${formatMillis(defaultTimeout)}: set a timeout to wait longer`)
     return Effect.withFiber((fiber) => {
       const left = timeLeft(fiber)
+      const isReadersFault = () =>
+        left > BLAME_MARGIN_MILLIS && this.elements?.hasBegun !== true && this.clock.isReaderSlower
       const overdue = left === Infinity
         ? Effect.andThen(
           this.clock.untilWaited(defaultTimeout),
           Effect.andThen(this.cut(silent), Effect.failSync(silent))
         )
-        : this.giveUp(left - BLAME_MARGIN_MILLIS, () => left > BLAME_MARGIN_MILLIS && this.clock.isReaderSlower, late)
+        : this.giveUp(left - BLAME_MARGIN_MILLIS, isReadersFault, late)
       const ended = Effect.as(Deferred.await(this.ended), this.response)
       return Effect.ensuring(
         Effect.raceAllFirst([unread, overdue, Effect.andThen(publish, ended)]),
-        Effect.suspend(() => this.cut(wasCutOff(fiber) ? late : closed))
+        Effect.suspend(() => this.cut(wasCutOff(fiber) || this.elements?.isOverdue === true ? late : closed))
       )
     })
   }

@@ -4,6 +4,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Scope from "effect/Scope"
+import type { Elements } from "../../internal/extension/remote.ts"
 import { type AnyFiber, clockOf, nowOn } from "../../internal/runtime/clock.ts"
 import { hasNoBody } from "./body.ts"
 import { BodyClock } from "./BodyClock.ts"
@@ -11,14 +12,22 @@ import { Download } from "./Download.ts"
 import { type Attempt, attempt, type Exchange, underPolicy } from "./exchange.ts"
 
 /** Error pages and redirects are buffered, since their callers seldom read them. */
-const isStreamed = (response: HttpClientResponse): boolean =>
+export const isStreamed = (response: HttpClientResponse): boolean =>
   response.status === 101 || (response.status < 300 && !hasNoBody(response))
+
+/** Which bodies go to the caller as they arrive, and on what terms. */
+export interface Streaming {
+  readonly readWithin: number
+  readonly wants: (response: HttpClientResponse) => boolean
+  /** With it, a timeout bounds the wait for each piece of a body that is read as a Stream, and not the whole. */
+  readonly elementsOf?: (attempt: AnyFiber) => Elements
+}
 
 /**
  * Runs the policy in a fiber of its own until the body ends, so that every policy sees the whole exchange. The caller
  * goes on at the first good headers, and from then on there is no other attempt.
  */
-export const streamed = (exchange: Exchange, readWithin: number): Attempt<Scope.Scope> =>
+export const streamed = (exchange: Exchange, { elementsOf, readWithin, wants }: Streaming): Attempt<Scope.Scope> =>
   Effect.uninterruptibleMask(Effect.fnUntraced(function*(restore) {
     const head = Deferred.makeUnsafe<HttpClientResponse, unknown>()
     const released = Deferred.makeUnsafe<void>()
@@ -27,7 +36,8 @@ export const streamed = (exchange: Exchange, readWithin: number): Attempt<Scope.
 
     const commit = (response: HttpClientResponse, began: number): Attempt =>
       Effect.withFiber((winner) => {
-        download = new Download(response, exchange.maxBodySize, Deferred.await(released), new BodyClock(winner, began))
+        const clock = new BodyClock(winner, began)
+        download = new Download(response, exchange.maxBodySize, Deferred.await(released), clock, elementsOf?.(winner))
         for (const other of attempts) if (other !== winner) other.interruptUnsafe(winner.id)
         return download.attend(Deferred.succeed(head, download.response), readWithin, exchange.defaultTimeout)
       })
@@ -36,7 +46,7 @@ export const streamed = (exchange: Exchange, readWithin: number): Attempt<Scope.
       attempts.add(fiber)
       const began = nowOn(clockOf(fiber))
       return Effect.ensuring(
-        attempt(exchange, { wants: isStreamed, take: (response) => commit(response, began) }),
+        attempt(exchange, { wants, take: (response) => commit(response, began) }),
         Effect.sync(() => attempts.delete(fiber))
       )
     })

@@ -4,6 +4,7 @@ import { HttpClientError, StatusCodeError, TransportError } from "effect/http/Ht
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import { Blameless } from "../../internal/extension/errors.ts"
+import { Carried } from "../../internal/extension/remote.ts"
 
 // The errors by which a policy is told about an attempt. Their verdicts come from the built-in table.
 
@@ -25,6 +26,12 @@ export const hopeless = (error: HttpClientError): HttpClientError =>
 export const transportError = (request: HttpClientRequest, description: string, cause?: unknown): HttpClientError =>
   new HttpClientError({ reason: new TransportError({ request, description, cause }) })
 
-/** A timeout where the types allow only a client's error. */
+/** A policy's error where the types allow only a client's. Other policies look through it. */
+export const carrying = (request: HttpClientRequest, error: unknown): HttpClientError => {
+  const carrier = transportError(request, error instanceof Error ? error.message : "a policy failed", error)
+  Object.defineProperty(carrier.reason, Carried, { value: error })
+  return carrier
+}
+
 export const timedOut = (request: HttpClientRequest, description: string): HttpClientError =>
-  transportError(request, description, new Cause.TimeoutError(description))
+  carrying(request, new Cause.TimeoutError(description))
