@@ -30,7 +30,7 @@ export interface Matcher<R> extends Matches<R> {
 }
 
 /** Whether an error is a refusal by any compartment. */
-export const isRejection: Matcher<Rejection> = internal.isRejection as Matcher<Rejection>
+export const isRejection: Matcher<Rejection> = internal.isBareRejection as Matcher<Rejection>
 
 /**
  * Matches the refusals of one compartment, and not those of a dependency nested in it.

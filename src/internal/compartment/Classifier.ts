@@ -3,6 +3,7 @@ import * as Formatter from "effect/Formatter"
 import * as Schema from "effect/Schema"
 import * as F from "../options/fields.ts"
 import { builtInVerdict, type Verdict } from "./knownErrors.ts"
+import { unwrapped } from "./knownErrors/carried.ts"
 import { isRejection } from "./rejection.ts"
 
 export type { Verdict }
@@ -56,7 +57,7 @@ export class Classifier {
 
   /** What the user's options say, if anything. A function that lists the work's errors would misjudge a timeout. */
   ownVerdictOn(error: unknown): Verdict | undefined {
-    if (Cause.isTimeoutError(error) || isRejection(error)) return undefined
+    if (Cause.isTimeoutError(unwrapped(error)) || isRejection(error)) return undefined
     const { classify, isFailure } = this.options
     const verdict = classify?.(thrownBy(error))
     if (verdict !== undefined && !VERDICTS.includes(verdict)) {

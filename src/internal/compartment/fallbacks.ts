@@ -1,6 +1,7 @@
 import * as Metric from "effect/Metric"
 import type { AnyFiber } from "../runtime/clock.ts"
 import type { AnyRejection } from "./Event.ts"
+import { unwrapped } from "./knownErrors/carried.ts"
 import { type Kind, registryOf } from "./Registry.ts"
 import { isRejection } from "./rejection.ts"
 import { annotate, UNNAMED } from "./Reporter.ts"
@@ -18,7 +19,7 @@ const ofOtherErrors = Metric.counter("fallback.calls.total", { description: DESC
 
 export const reportFallback = (fiber: AnyFiber, error: unknown, name?: string): void => {
   const registry = registryOf(fiber.context)
-  const compartment = name ?? (isRejection(error) ? (error as AnyRejection).compartment : undefined)
+  const compartment = name ?? (isRejection(error) ? (unwrapped(error) as AnyRejection).compartment : undefined)
   const group = compartment === undefined ? undefined : registry.find(fallbacksKind, compartment)
   if (group === undefined) ofOtherErrors.updateUnsafe(1, fiber.context)
   else group.sources[0].count++

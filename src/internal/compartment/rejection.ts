@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema"
+import { unwrapped } from "./knownErrors/carried.ts"
 
 const TypeId = "~effect-bulkhead/Rejection" as const
 
@@ -32,4 +33,7 @@ export const markAsRejection = (type: { readonly prototype: Error }): void => {
   })
 }
 
-export const isRejection = (u: unknown): boolean => typeof u === "object" && u !== null && TypeId in u
+export const isBareRejection = (u: unknown): boolean => typeof u === "object" && u !== null && TypeId in u
+
+/** Also true of a client's error that stands for a rejection. Read its fields from `unwrapped(u)`. */
+export const isRejection = (u: unknown): boolean => isBareRejection(unwrapped(u))

@@ -4,6 +4,7 @@ import { annotate, InShadow, type Reporter } from "../compartment/Reporter.ts"
 import { counter, type Series } from "../compartment/series.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
 import { spanOf } from "../runtime/fibers.ts"
+import { noteSpent } from "./Spent.ts"
 import type { Refusal } from "./Ticket.ts"
 
 /** The error that a guard's refusals become. */
@@ -56,6 +57,8 @@ export class Refusals<Reason extends Tagged> {
     if (retryAfter !== undefined) error.retryAfter = retryAfter
     if (caller === undefined || (reporter.mode !== "enforce" && caller.getRef(InShadow))) return error
     this.counts[reason._tag]++
+    // A breaker that has drained says nothing about the dependency, which another process can still reach.
+    if (type.fields._tag === "CircuitBreakerError" && reason._tag !== "Drained") noteSpent(caller)
     reporter.emit({ _tag: "Rejected", compartment: reporter.name, error })
     if (spanOf(caller) === undefined || reporter.isSilent) return error
     annotate(caller, "rejection.compartment", reporter.name)

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { BulkheadError } from "../../../Bulkhead.ts"
 import { asAttempt, Attempt } from "../../../internal/extension/calls.ts"
 import { type Classifier, failureOf, mayChange, retryAfterOf } from "../../../internal/extension/errors.ts"
+import { unwrapped } from "../../../internal/extension/remote.ts"
 import { isRejection } from "../../../Rejection.ts"
 import { type JobPermit, type Limiter, tryPermit } from "./permit.ts"
 import { type Refuser, refuserOf } from "./refuser.ts"
@@ -66,10 +67,11 @@ const judge = (cause: Cause.Cause<unknown>, attempt: Attempt, idempotent: boolea
     const isForNow = attempt.ownVerdictOn(error) === undefined && mayChange(error)
     if (verdict === "answer" && !isForNow) return { _tag: "hopeless", cause, retryAfter }
     if (!attempt.hadNoEffect(error)) return { _tag: unknownEffect, cause, retryAfter }
-    const willPass = isRejection(error)
-      ? !PERMANENT.includes(error.reason._tag)
+    const refusal = unwrapped(error)
+    const willPass = isRejection(refusal)
+      ? !PERMANENT.includes(refusal.reason._tag)
       : verdict === "throttled" && retryAfter > 0
-    return { _tag: willPass ? "turnedAway" : "failed", cause, retryAfter, refuser: refuserOf(error) }
+    return { _tag: willPass ? "turnedAway" : "failed", cause, retryAfter, refuser: refuserOf(refusal) }
   } catch (defect) {
     // The user's `classify` threw.
     return { _tag: unknownEffect, cause: Cause.combine(cause, Cause.die(defect)), retryAfter }
@@ -93,7 +95,7 @@ export const runOnce = Effect.fnUntraced(function*(
       if (Cause.hasInterruptsOnly(cause) && !attempt.wasDrained) {
         return yield* Effect.die(new Error("The job interrupted itself, or joined a fiber that was interrupted"))
       }
-      refusedByItself = yield* isRefusalBy(options.bulkhead, failureOf(cause)?.error)
+      refusedByItself = yield* isRefusalBy(options.bulkhead, unwrapped(failureOf(cause)?.error))
       return yield* Effect.failCause(cause)
     })
   )
