@@ -3,7 +3,7 @@
  *
  * @module
  */
-import * as algorithms from "./internal/policies/bulkhead/adaptive/adaptive.ts"
+import * as algorithms from "./internal/policies/bulkhead/adaptive/Controller.ts"
 import type { Algorithm, Bounds, Limit, Options, Sample } from "./internal/policies/bulkhead/algorithm.ts"
 
 export type { Algorithm, Bounds, Limit, Options, Sample }

@@ -18,7 +18,7 @@ export interface Sample {
   readonly inFlight: number
   /** Permits that partitions have reserved and are not using, so that nobody else can. */
   readonly idleReserved: number
-  /** The limit in force. */
+  /** The limit in force, without what a heavy call has borrowed. */
   readonly limit: number
 }
 

@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
 import type * as Scope from "effect/Scope"
 import { Fifo } from "../../admission/Fifo.ts"
 import { Gate } from "../../admission/Gate.ts"
@@ -8,72 +9,86 @@ import { gateKind, statsOf } from "../../admission/telemetry.ts"
 import type { Classifier } from "../../compartment/Classifier.ts"
 import type { Reporter } from "../../compartment/Reporter.ts"
 import { type CallRules, checkClaim, CLAIM_FIELDS, type ClaimInput } from "../../kernel/Claim.ts"
-import type { Definition } from "../../kernel/Definition.ts"
+import { type Definition, type Owner, withHooks } from "../../kernel/Definition.ts"
 import { guardPolicy } from "../../kernel/GuardRunner.ts"
 import { check } from "../../options/check.ts"
 import { clockOf } from "../../runtime/clock.ts"
-import { adaptive } from "./adaptive/adaptive.ts"
-import { startLimit } from "./limit.ts"
+import { Limiter } from "./Limiter.ts"
 import { reservedBy, settings } from "./options.ts"
 
 type Settings = typeof settings.Type
 
 const kind = gateKind("process")
 
+const isShared = ({ partitions, perKey }: Settings): boolean => partitions !== undefined || perKey !== undefined
+
 export const makeBulkhead = <P>(
-  options: Settings & { readonly description?: string | undefined },
+  initial: Settings & { readonly description?: string | undefined },
   reporter: Reporter,
   classifier: Classifier
-): Effect.Effect<P, never, Scope.Scope> => {
-  const { name } = reporter
-  const { partitions, perKey } = options
-  const start = (limit: Settings["limit"]) =>
-    typeof limit === "number" ? { initial: limit, adapt: undefined } : startLimit(
-      { ...limit, algorithm: limit.algorithm ?? adaptive },
-      reservedBy(partitions),
-      reporter,
-      classifier
-    )
-  let running = start(options.limit)
-  const gate: Gate = new Gate({
-    ...options,
-    limit: running.initial,
-    admission: (gate) => partitions === undefined && perKey === undefined ? new Fifo(gate) : new Shared(gate, options),
-    // A bulkhead pays for sharing only from the first time that it is asked to share.
-    share: ({ admission }) => admission instanceof Fifo ? new Shared(gate, options, admission) : admission,
-    onOutcome: (permit, outcome, exit, now) => {
-      const next = running.adapt?.(permit, outcome, exit, now)
-      if (next !== undefined && next !== gate.capacity.limit) gate.resize(next, permit.clock)
+): Effect.Effect<P, never, Scope.Scope> =>
+  Effect.clockWith((clock) => {
+    const { name } = reporter
+    let options: Settings = initial
+    /** What `resize` or the options asked for last. */
+    let limit = options.limit
+    const limiter = new Limiter(reporter)
+    limiter.start(limit, reservedBy(options.partitions))
+    const gate: Gate = new Gate({
+      ...options,
+      limit: limiter.limit,
+      lender: limiter,
+      admission: (gate) => isShared(options) ? new Shared(gate, options) : new Fifo(gate),
+      // A bulkhead pays for sharing only from the first time that it is asked to share.
+      share: ({ admission }) => admission instanceof Fifo ? new Shared(gate, options, admission) : admission,
+      onOutcome: (permit, outcome, exit, now) => {
+        limiter.observe(permit, outcome, exit, now, classifier)
+        if (limiter.limit !== gate.capacity.limit) gate.resize(limiter.limit, permit.clock)
+      }
+    }, reporter)
+
+    const announceResize = (): void => {
+      const [from, to] = [gate.capacity.limit, limiter.limit]
+      reporter.log(Effect.logInfo(`Bulkhead ${JSON.stringify(name)} resized from ${from} to ${to}`))
+      reporter.emit({ _tag: "Resized", compartment: name, from, to })
     }
-  }, reporter)
 
-  const resize = Effect.fnUntraced(function*(limit: unknown) {
-    // A number may squeeze the reservations. A Limit stays above them, so with too low a `max` it could never move.
-    const checked = yield* check(
-      "bulkhead",
-      settings,
-      typeof limit === "number" ? { limit } : { limit, partitions },
-      name
-    )
-    running = start(checked.limit)
-    const [from, to] = [gate.capacity.limit, running.initial]
-    reporter.log(Effect.logInfo(`Bulkhead ${JSON.stringify(name)} resized from ${from} to ${to}`))
-    reporter.emit({ _tag: "Resized", compartment: name, from, to })
-    gate.resize(to, clockOf(yield* Effect.fiber))
-  }, Effect.uninterruptible)
+    const resize = Effect.fnUntraced(function*(input: unknown) {
+      const { partitions } = options
+      // A number may squeeze the reservations. A Limit stays above them, so with too low a `max` it could never move.
+      const asked = typeof input === "number" ? { limit: input } : { limit: input, partitions }
+      const checked = yield* check("bulkhead", settings, asked, name)
+      limiter.start(checked.limit, reservedBy(partitions))
+      limit = checked.limit
+      announceResize()
+      gate.resize(limiter.limit, clockOf(yield* Effect.fiber))
+    }, Effect.uninterruptible)
 
-  const rules: CallRules = {
-    subject: `bulkhead ${JSON.stringify(name)}`,
-    fields: CLAIM_FIELDS,
-    partitions: Object.keys(partitions ?? {})
-  }
-  return openGate(gate, kind, "process", options, (drain) => ({
-    with: (claim: ClaimInput) => guardPolicy(gate, undefined, checkClaim(rules, claim) ?? claim),
-    stats: Effect.sync(() => statsOf(gate)),
-    resize,
-    drain
-  }))
-}
+    const update = (next: Settings, owner: Owner): void => {
+      // A change to another option must not undo a `resize`, which may be a pause.
+      if (!Equal.equals(next.limit, options.limit)) limit = next.limit
+      const sharesAsBefore = Equal.equals([next.partitions, next.perKey], [options.partitions, options.perKey])
+      options = next
+      classifier = owner.classifier
+      limiter.change(limit, reservedBy(next.partitions))
+      gate.update(next, sharesAsBefore ? gate.admission : new Shared(gate, next, gate.admission))
+      if (limiter.limit !== gate.capacity.limit) announceResize()
+      gate.resize(limiter.limit, clock)
+    }
+
+    const rules: CallRules = {
+      subject: `bulkhead ${JSON.stringify(name)}`,
+      fields: CLAIM_FIELDS,
+      partitions: Object.keys(options.partitions ?? {})
+    }
+    const members = (drain: Effect.Effect<void>) => ({
+      with: (claim: ClaimInput) => guardPolicy(gate, undefined, checkClaim(rules, claim) ?? claim),
+      stats: Effect.sync(() => statsOf(gate)),
+      resize,
+      drain
+    })
+    return Effect.map(openGate<P>(gate, kind, "process", initial, members), (policy) => withHooks(policy, { update }))
+  })
 
 export const bulkheadDefinition: Definition<Settings> = {
   key: "bulkhead",

@@ -15,6 +15,8 @@ const limit = Schema.Union([
   }).check(F.rule(({ max, min }) => max < min ? ["max", `no less than min (${min})`] : undefined))
 ]).annotateKey({ messageMissingKey: "expected a whole number of 0 or more, or a Limit" })
 
+export type LimitSetting = typeof limit.Type
+
 export const reservedBy = (partitions: Readonly<Record<string, typeof partition.Type>> = {}): number =>
   Object.values(partitions).reduce((sum, { reserved = 0 }) => sum + reserved, 0)
 

@@ -189,3 +189,9 @@ export class Controller implements EarlyStop {
     this.unloadedCost *= (cost / this.unloadedCost) ** gain
   }
 }
+
+/** The algorithm of `Limit.adaptive`. */
+export const adaptive = (range: Range): (call: Call) => number => {
+  const controller = new Controller(range)
+  return (call) => controller.next(call)
+}
