@@ -33,11 +33,20 @@ export interface GateSettings {
   readonly drain?: number | undefined
 }
 
+/** Lets a limit make room for a call that weighs more than one permit. Both methods return the limit from now on. */
+export interface Lender {
+  /** The call has found too little room. */
+  lend(permit: Permit): number
+  /** The call has gone, whether or not it ran or borrowed. */
+  repay(permit: Permit): number
+}
+
 export interface GateOptions extends GateSettings {
   readonly limit: number
   readonly admission: (gate: Gate) => Admission
   /** Gives the admission for calls with a key, partition, weight or priority. Without it those are ignored. */
   readonly share?: (gate: Gate) => Admission
+  readonly lender?: Lender
   /** Called as soon as a call has its outcome, although its work may go on. */
   readonly onOutcome?: (permit: Permit, outcome: Outcome, exit: AnyExit | undefined, now: number) => void
 }
@@ -119,6 +128,7 @@ export class Gate implements Guarding<Reason>, Drainable {
     else if (claim !== PLAIN) this.current = share(this)
     const permit = new Permit(this, claim, caller, enclosing)
     this.room.arrived(permit)
+    if (claim.weight > 1 && this.lacksRoomFor(claim.weight)) this.tellLender("lend", permit)
     this.current.arrive(permit)
     const decision = permit.state === "arriving" ? this.beginWait(permit) : this.conclude(permit)
     this.wake()
@@ -166,6 +176,7 @@ export class Gate implements Guarding<Reason>, Drainable {
     this.granted.remove(permit)
     this.deadlocks.forgetHolder(permit)
     this.capacity.giveBack(permit.claim.weight)
+    this.tellLender("repay", permit)
     this.current.release?.(permit)
     this.current.advance()
     this.capacity.returnSpare(1)
@@ -235,12 +246,23 @@ export class Gate implements Guarding<Reason>, Drainable {
     }
   }
 
+  private lacksRoomFor(weight: number): boolean {
+    return this.current.queued > 0 || weight > this.capacity.free - (this.current.idleReserved ?? 0)
+  }
+
+  private tellLender(event: keyof Lender, permit: Permit): void {
+    const limit = permit.claim.weight > 1 ? this.options.lender?.[event](permit) : undefined
+    if (limit !== undefined && limit !== this.capacity.limit) this.capacity.resize(limit)
+  }
+
   private beginWait(permit: Permit): Decision<Reason> {
     const tooLate = this.room.tooLate(permit, this.current.placeOf?.(permit) ?? this.current.queued)
     if (tooLate !== undefined) {
       this.dismiss(permit, tooLate)
       return permit.refusal!
     }
+    // The limit may fall while the call waits.
+    this.tellLender("lend", permit)
     const now = nowOn(permit.clock)
     const timer = this.waitTimers.set(permit.caller, permit.clock, now + this.room.maxWait, permit, now)
     const waiting = permit.wait(now, timer)
@@ -284,6 +306,7 @@ export class Gate implements Guarding<Reason>, Drainable {
 
   private record(permit: Permit, result: Parameters<Permit["answer"]>[0]): void {
     if (permit.state === "waiting") this.deadlocks.removeWaiter(permit)
+    if (result !== "granted") this.tellLender("repay", permit)
     if (permit.answer(result)) this.waker.add(permit)
   }
 }

@@ -52,6 +52,7 @@ export class Shared implements Admission {
     const key = this.keys.get(permit.claim.key)
     const partition = this.partitions.get(permit.claim.partition)
     const { weight } = permit.claim
+    this.partitions.fitTo(this.gate.capacity.limit)
     if (this.waiters.length === 0 && this.fits(key, partition, weight)) return this.grant(permit, key, partition)
     if (this.isTooHeavy(permit, { key, partition })) return this.refuseAsTooHeavy(permit, key, partition)
     // The call joins the waiters even if the queue is full, as only their order can tell whether it goes first.
