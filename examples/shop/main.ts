@@ -3,9 +3,11 @@ import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import { Config, Effect, Layer, Option } from "effect"
 import { ConfigFile, Dependency } from "effect-bulkhead"
+import * as Shutdown from "effect-bulkhead/http/Shutdown"
+import { createServer } from "node:http"
 import { fileURLToPath } from "node:url"
 import { Database } from "./Database.ts"
-import { startProvider } from "./demo/provider.ts"
+import { startDemo } from "./demo/controls.ts"
 import { Delivery, Operations, Rendering } from "./policies.ts"
 import { providerAt } from "./providerClient.ts"
 import { Reports } from "./reports/Reports.ts"
@@ -17,27 +19,25 @@ const settings = Config.all({
   port: Config.withDefault(Config.Int("PORT"), 0),
   limitsFile: Config.withDefault(Config.String("LIMITS_FILE"), fileURLToPath(new URL("limits.yaml", import.meta.url))),
   providerUrl: Config.option(Config.String("PROVIDER_URL")),
-  redisUrl: Config.option(Config.String("REDIS_URL"))
-})
-
-const demoProvider = Effect.gen(function*() {
-  const { url } = yield* startProvider(20)
-  yield* Effect.log(`To slow the delivery provider down: curl -X PUT ${url}/latency/5000`)
-  return url
+  redisUrl: Config.option(Config.String("REDIS_URL")),
+  delay: Config.option(Config.Duration("SHUTDOWN_DELAY")),
+  drain: Config.option(Config.Duration("SHUTDOWN_DRAIN"))
 })
 
 const main = Effect.gen(function*() {
-  const { limitsFile, port, providerUrl, redisUrl } = yield* settings
-  const provider = Option.isSome(providerUrl) ? providerUrl.value : yield* demoProvider
+  const { delay, drain, limitsFile, port, providerUrl, redisUrl } = yield* settings
+  const provider = Option.isSome(providerUrl) ? { url: providerUrl.value, Routes: Layer.empty } : yield* startDemo
 
   const Limits = Dependency.layerConfig(Operations, Delivery, Rendering).pipe(
     Layer.provide(ConfigFile.layer(limitsFile)),
     Layer.provide(NodeFileSystem.layer)
   )
-  return yield* serve(Layer.merge(StoreRoutes, ReportRoutes), port).pipe(
-    Layer.provide([Reports.layer, providerAt(provider), Database.layerDemo("5 millis")]),
+  const server = createServer()
+  return yield* serve(Layer.mergeAll(StoreRoutes, ReportRoutes, provider.Routes), port, server).pipe(
+    Layer.provide([Reports.layer, providerAt(provider.url), Database.layerDemo("5 millis")]),
     Layer.provide(Limits),
     Layer.provide([Client, Option.isSome(redisUrl) ? inRedis(redisUrl.value) : inMemory]),
+    Shutdown.layer(server, { delay: Option.getOrUndefined(delay), drain: Option.getOrUndefined(drain) }),
     Layer.launch
   )
 })

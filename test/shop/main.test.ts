@@ -18,7 +18,8 @@ it.live("tenants are capped, limits come from the file and the environment, and 
     const shop = yield* startShop({
       PROVIDER_URL: provider.url,
       LIMITS_FILE: fileURLToPath(new URL("limits.toml", import.meta.url)),
-      DELIVERY_BULKHEAD_LIMIT: "3"
+      DELIVERY_BULKHEAD_LIMIT: "3",
+      SHUTDOWN_DELAY: "0 seconds"
     })
     assert.deepStrictEqual((yield* shop.json("/products/p1")).delivery, { days: 2, cents: 495 })
     assert.strictEqual((yield* shop.bulkhead("delivery")).limit, 3)
@@ -33,18 +34,30 @@ it.live("tenants are capped, limits come from the file and the environment, and 
     assert.strictEqual((yield* call(`${shop.url}/accounts/1`, as("b"))).status, 200)
 
     shop.running.child.kill("SIGTERM")
-    yield* until(call(`${shop.url}/accounts/1`), ({ status }) => status === 503)
+    yield* eventually(() => shop.running.output.includes("no longer ready"))
     yield* release
     assert.include(JSON.parse((yield* Fiber.join(accepted)).text), { order: 1, cents: 2494 })
     yield* eventually(() => shop.running.ended)
-    assert.isNull(shop.running.child.signalCode, "it exits by itself")
+    assert.strictEqual(shop.running.child.exitCode, 0)
   }))
 
-it.live("a PUT sets the demo provider's latency", () =>
+it.live("the demo's routes send traffic, and start and end an incident", () =>
   Effect.gen(function*() {
-    const provider = yield* startProvider(20)
-    assert.strictEqual((yield* call(`${provider.url}/latency/5000`, { method: "PUT" })).status, 204)
-    assert.strictEqual(provider.millis, 5000)
+    const shop = yield* startShop({ DELIVERY_BREAKER_OPEN_FOR: "50 millis" })
+    const put = (path: string) =>
+      Effect.map(call(`${shop.url}/demo/${path}`, { method: "PUT" }), ({ status }) => status)
+    const estimateIs = (status: number) => until(call(`${shop.url}/estimates/p1`), (answer) => answer.status === status)
+    assert.deepStrictEqual([yield* put("provider/sad"), yield* put("traffic/-1")], [400, 400])
+
+    yield* put("provider/down")
+    yield* estimateIs(502)
+    yield* put("provider/healthy")
+    yield* estimateIs(200)
+
+    yield* put("provider/slow")
+    assert.strictEqual(yield* put("traffic/200"), 200)
+    yield* until(shop.bulkhead("delivery"), ({ active }) => active === 8)
+    assert.strictEqual(yield* put("traffic/0"), 200)
   }))
 
 it.live("reports wait their turn, and ones that spin or exhaust their heap leave the other routes answering", () =>

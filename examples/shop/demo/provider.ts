@@ -5,8 +5,10 @@ import type { AddressInfo } from "node:net"
 
 export interface DemoProvider {
   readonly url: string
-  /** How long a quote takes. `PUT /latency/5000` sets it too. */
+  /** How long a quote takes. */
   millis: number
+  /** While it is down, it answers 500 at once. */
+  down: boolean
   /** The quotes that it is working on. It goes on with those whose callers have left. */
   working: number
   /** Called as each request arrives. It may deal with the response itself, and then returns true. */
@@ -20,13 +22,11 @@ const answer = (response: ServerResponse): void =>
 
 /** Listens on a free loopback port until the Scope closes. */
 export const startProvider = Effect.fnUntraced(function*(millis: number) {
-  const server = createServer(({ method, url = "" }, response) => {
-    const latency = /^\/latency\/(\d{1,6})$/.exec(url)
-    if (method === "PUT" && latency !== null) {
-      provider.millis = Number(latency[1])
-      response.writeHead(204).end()
-    } else if (!url.startsWith("/quote?")) {
+  const server = createServer(({ url = "" }, response) => {
+    if (!url.startsWith("/quote?")) {
       response.writeHead(404).end()
+    } else if (provider.down) {
+      response.writeHead(500).end()
     } else if (!provider.onRequest(response)) {
       provider.working++
       setTimeout(() => {
@@ -40,6 +40,6 @@ export const startProvider = Effect.fnUntraced(function*(millis: number) {
     () => Effect.sync(() => server.close().closeAllConnections())
   )
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`
-  const provider: DemoProvider = { url, millis, working: 0, onRequest: () => false, answer }
+  const provider: DemoProvider = { url, millis, down: false, working: 0, onRequest: () => false, answer }
   return provider
 })
