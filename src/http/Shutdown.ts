@@ -107,7 +107,7 @@ export const manage = (server: Server, options: ManageOptions = {}): () => Promi
   }
   const settings = settingsOf(rest)
   const connections = new Connections(asServer(server), settings.readinessPath)
-  const app = { close: Effect.promise(async () => void await close()), ownsProcess: true }
+  const app = { close: Effect.asVoid(Effect.promise(async () => close())), ownsProcess: true }
   const stop = Effect.runSync(supervise(connections, settings, app))
   return () => Effect.runPromise(stop)
 }

@@ -18,8 +18,10 @@ const ignore = (): void => {}
 const isSubscription = (response: ServerResponse): boolean => {
   if (response.req.method !== "GET" || !response.headersSent) return false
   // `getHeader` does not know the headers that were given to `writeHead` alone.
-  const head = (response as { _header?: string })._header ?? `content-type: ${response.getHeader("content-type")}`
-  return /^content-type: *text\/event-stream/im.test(head)
+  const head = (response as { _header?: string })._header
+  return head === undefined
+    ? String(response.getHeader("content-type")).startsWith("text/event-stream")
+    : /^content-type: *text\/event-stream/im.test(head)
 }
 
 /**
