@@ -10,8 +10,9 @@ import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import type { BreakerState as State } from "./internal/compartment/Event.ts"
 import { makeChecked } from "./internal/compartment/make.ts"
+import { standAlone } from "./internal/config/live/standAlone.ts"
 import * as errors from "./internal/policies/breaker/CircuitBreakerError.ts"
-import { makeBreaker } from "./internal/policies/breaker/make.ts"
+import { breakerDefinition, makeBreaker } from "./internal/policies/breaker/make.ts"
 import * as schemas from "./internal/policies/breaker/options.ts"
 import type { BreakerStats } from "./internal/policies/breaker/telemetry.ts"
 import type { Policy } from "./Policy.ts"
@@ -55,7 +56,7 @@ export interface CircuitBreaker<Name extends string = string> extends Policy<Cir
   readonly changes: Stream.Stream<State>
   /** Refuses every call until `reset`. */
   readonly forceOpen: Effect.Effect<void>
-  /** Closes every circuit and empties its window. */
+  /** Closes every circuit and empties its window. The option `forcedOpen` outlasts it. */
   readonly reset: Effect.Effect<void>
 }
 
@@ -68,4 +69,9 @@ export interface CircuitBreaker<Name extends string = string> extends Policy<Cir
 export const make: <const Name extends string>(
   options: Options<Name>
 ) => Effect.Effect<CircuitBreaker<Name>, never, Scope.Scope> = (input) =>
-  makeChecked("circuit breaker", schemas.options, input, (options, reporter) => makeBreaker(options, reporter))
+  makeChecked(
+    "circuit breaker",
+    schemas.options,
+    input,
+    standAlone(breakerDefinition, (options, reporter) => makeBreaker(options, reporter))
+  )

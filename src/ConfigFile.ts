@@ -10,6 +10,7 @@ import * as FileSystem from "effect/FileSystem"
 import type * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { parseDocument, parsers, sectionOf } from "./internal/config/document.ts"
+import { WatchedFile } from "./internal/config/live/WatchedFile.ts"
 import { after, declaredLength, isComment } from "./internal/config/names.ts"
 import { repeatedKeys } from "./internal/config/repeatedKeys.ts"
 import { overlay, type Source } from "./internal/config/sources.ts"
@@ -24,11 +25,14 @@ export interface Options {
   readonly section?: string | undefined
   /** By default the extension decides. A file with none is read as YAML, which plain JSON also is. */
   readonly format?: Format | undefined
+  /** Applies the file again whenever it changes. A bad one changes nothing, and shows in the status. Default: `false`. */
+  readonly watch?: boolean | undefined
 }
 
 const schema = Schema.Struct({
   section: Schema.optional(F.name),
-  format: Schema.optional(F.oneOf("json", "yaml", "toml"))
+  format: Schema.optional(F.oneOf("json", "yaml", "toml")),
+  watch: Schema.optional(F.flag)
 })
 
 const EXTENSIONS: ReadonlyMap<string, Format> = new Map([
@@ -41,21 +45,18 @@ const EXTENSIONS: ReadonlyMap<string, Format> = new Map([
 
 const GIVE_FORMAT = `give ConfigFile.layer a format: "json", "yaml" or "toml"`
 
-const read = Effect.fnUntraced(function*(file: string, options: Options) {
-  const { format: given, section } = yield* check("config file", schema, options, file)
-  const unreadable = (why: string, cause?: unknown) =>
-    new Config.ConfigError(new ConfigProvider.SourceError({ message: `Cannot read ${file}: ${why}`, cause }))
-  const extension = /[^/\\]\.(\w+)$/.exec(file)?.[1].toLowerCase()
-  const format = given ?? EXTENSIONS.get(extension ?? "yaml")
-  if (format === undefined) {
-    return yield* Effect.fail(unreadable(`expected a .json, .jsonc, .yaml, .yml or .toml file; or ${GIVE_FORMAT}`))
-  }
-  const fs = yield* FileSystem.FileSystem
-  const text = yield* Effect.mapError(fs.readFileString(file), (error) => unreadable(error.message, error))
-  const hint = (given ?? extension) === undefined ? `. If it is not YAML, ${GIVE_FORMAT}` : ""
+const unreadable = (file: string, why: string, cause?: unknown) =>
+  new Config.ConfigError(new ConfigProvider.SourceError({ message: `Cannot read ${file}: ${why}`, cause }))
+
+/** `hint` follows a syntax error. */
+const parse = Effect.fnUntraced(function*(
+  file: string,
+  { format, hint, section }: { readonly format: Format; readonly hint: string; readonly section: string | undefined },
+  text: string
+): Effect.fn.Return<Source, Config.ConfigError> {
   const document = yield* Effect.mapError(
     Effect.fromResult(parseDocument(parsers[format], text)),
-    (why) => unreadable(why + hint)
+    (why) => unreadable(file, why + hint)
   )
   for (const { lines, path } of format === "json" ? repeatedKeys(text) : []) {
     if (path.some(isComment)) continue
@@ -64,18 +65,42 @@ const read = Effect.fnUntraced(function*(file: string, options: Options) {
     const holdsSection = section !== undefined && after(keys.join(""), section.split(".")) !== undefined
     const twice = `"${path.join(".")}" comes twice, on lines ${lines.join(" and ")}`
     if (holdsSection || declaredLength(inside ?? []) > 0) {
-      return yield* Effect.fail(unreadable(`${twice}; join the two, or remove one`))
+      return yield* Effect.fail(unreadable(file, `${twice}; join the two, or remove one`))
     }
     yield* Effect.logWarning(`In ${file}, ${twice}; the first is ignored`)
   }
   const whole = ConfigProvider.fromUnknown(document)
-  if (section === undefined) return { provider: whole, file } satisfies Source
-  const part = yield* Effect.mapError(Effect.fromResult(sectionOf(document, section.split("."))), unreadable)
-  return { provider: ConfigProvider.fromUnknown(part), file, whole } satisfies Source
+  if (section === undefined) return { provider: whole, file }
+  const part = yield* Effect.mapError(
+    Effect.fromResult(sectionOf(document, section.split("."))),
+    (why) => unreadable(file, why)
+  )
+  return { provider: ConfigProvider.fromUnknown(part), file, whole }
+})
+
+const read = Effect.fnUntraced(function*(file: string, options: Options) {
+  const { format: given, section, watch } = yield* check("config file", schema, options, file)
+  const extension = /[^/\\]\.(\w+)$/.exec(file)?.[1].toLowerCase()
+  const format = given ?? EXTENSIONS.get(extension ?? "yaml")
+  if (format === undefined) {
+    return yield* Effect.fail(
+      unreadable(file, `expected a .json, .jsonc, .yaml, .yml or .toml file; or ${GIVE_FORMAT}`)
+    )
+  }
+  const fs = yield* FileSystem.FileSystem
+  const readText = Effect.mapError(fs.readFileString(file), (error) => unreadable(file, error.message, error))
+  const hint = (given ?? extension) === undefined ? `. If it is not YAML, ${GIVE_FORMAT}` : ""
+  const sourceOf = (text: string) => parse(file, { format, hint, section }, text)
+  const text = yield* readText
+  const source = yield* sourceOf(text)
+  if (watch !== true) return source
+  const watched = new WatchedFile(file, text, source, sourceOf)
+  yield* Effect.forkScoped(watched.watch(readText))
+  return watched.source
 })
 
 /**
- * Adds a file, read once, beneath the current `ConfigProvider`, which is the environment unless you have set another.
+ * Adds a file beneath the current `ConfigProvider`, which is the environment unless you have set another.
  *
  * @example
  * Delivery.layerConfig.pipe(

@@ -5,17 +5,24 @@
  * @module
  */
 import type * as Duration from "effect/Duration"
-import * as Effect from "effect/Effect"
+import type * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type * as Types from "effect/Types"
-import { Classifier, classifierFields, type Verdict } from "./internal/compartment/Classifier.ts"
+import {
+  Classifier,
+  classifierFields,
+  type ClassifierOptions,
+  type Verdict
+} from "./internal/compartment/Classifier.ts"
 import { makeChecked } from "./internal/compartment/make.ts"
 import type { Reporter } from "./internal/compartment/Reporter.ts"
+import { standAlone } from "./internal/config/live/standAlone.ts"
 import { checkNow } from "./internal/options/check.ts"
 import * as F from "./internal/options/fields.ts"
 import { parseNumber } from "./internal/options/parse.ts"
+import type { MakeDecider } from "./internal/policies/guard/Deciders.ts"
 import * as errors from "./internal/policies/guard/GuardError.ts"
 import { type GuardStats, makeGuard } from "./internal/policies/guard/make.ts"
 import type {
@@ -62,7 +69,7 @@ export type { Ticket }
 export type { Decision }
 
 /** One running guard. Its state is whatever its functions close over. */
-export interface Decider<Reason extends string = never> extends AnyDecider<Reason> {}
+export interface Decider<Reason extends string = never, Options = unknown> extends AnyDecider<Reason, Options> {}
 
 /** Lets the call start. A function is short for `{ settle }`. */
 export const admit = (ticket?: Ticket | ((outcome: Outcome) => void)): Decision => ({
@@ -176,7 +183,7 @@ const header = Schema.Struct({
 
 /**
  * Defines a kind of guard. `kind` labels its errors and metrics, and is the key of its options in configuration. Each of
- * `reasons` has the words that complete its error's message. `make` runs once for each dependency that has the guard.
+ * `reasons` has the words that complete its error's message. `make` runs for each dependency that has the guard.
  *
  * @example
  * const Curfew = Guard.define("curfew", {
@@ -191,7 +198,11 @@ export const define = <const Kind extends string, const Reason extends string, O
   { make, options, reasons }: {
     readonly options?: O
     readonly reasons: { readonly [K in Reason]: string }
-    readonly make: (options: Values<O>) => Decider<NoInfer<Reason>> | Effect.Effect<Decider<NoInfer<Reason>>, never, R>
+    readonly make: (
+      options: Values<O>
+    ) =>
+      | Decider<NoInfer<Reason>, NoInfer<Values<O>>>
+      | Effect.Effect<Decider<NoInfer<Reason>, NoInfer<Values<O>>>, never, R>
   }
 ): Definition<Kind, Reason, O, Exclude<R, Scope.Scope>> => {
   checkNow("Guard.define", header, { kind, options: options ?? {}, make })
@@ -202,16 +213,9 @@ export const define = <const Kind extends string, const Reason extends string, O
     ...Object.fromEntries(all.map(([key, option]) => [key, input[key] ?? option.default]))
   })
   const start = (values: unknown, owner: { readonly reporter: Reporter; readonly classifier: Classifier }) =>
-    Effect.suspend(() => {
-      const made = make(values as Values<O>)
-      return Effect.isEffect(made) ? made : Effect.succeed(made)
-    }).pipe(
-      Effect.flatMap((decider) =>
-        makeGuard(kind, reasons, decider as Decider<string>, owner.reporter, owner.classifier)
-      )
-    )
+    makeGuard({ kind, reasons, make: make as MakeDecider }, values, owner.reporter, owner.classifier)
   const alone = F.extend({ name: F.name, classify: classifierFields.classify }, schema) as Schema.Codec<
-    { name: string },
+    ClassifierOptions & { name: string },
     unknown
   >
   return Object.assign(
@@ -222,7 +226,11 @@ export const define = <const Kind extends string, const Reason extends string, O
           `guard ${JSON.stringify(kind)} of`,
           alone,
           withDefaults(input),
-          (values, reporter) => start(values, { reporter, classifier: new Classifier(values as {}) })
+          standAlone(
+            { key: kind, schema },
+            ({ classify, name: _, ...values }, reporter) =>
+              start(values, { reporter, classifier: new Classifier({ classify }) })
+          )
         )
     }
   ) as never

@@ -233,7 +233,9 @@ describe("over HTTP", () => {
     observed(({ logs }) =>
       Effect.gen(function*() {
         yield* callEach(yield* makeBreaker(), repeated(21, "ann@example.com"), all)
-        const url = yield* serve(Layer.merge(StatusRoute.layer(), StatusRoute.layer({ path: "/all", showKeys: true })))
+        const url = yield* serve(
+          Layer.merge(StatusRoute.layer(), StatusRoute.layer({ path: "/all", showKeys: true, showErrors: true }))
+        )
         const { text } = yield* call(`${url}/status`)
         assert.include(text, `"worst":[{"key":"(hidden)","state":"Open","rejected":1}]`)
         assert.notInclude(text + logs.join(), "ann@")

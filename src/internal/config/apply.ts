@@ -4,6 +4,7 @@ import type * as Schema from "effect/Schema"
 import { decode, type Problem } from "../options/check.ts"
 import { merge } from "../options/merge.ts"
 import { parseNumber } from "../options/parse.ts"
+import { type Change, underChanges } from "./live/Change.ts"
 import { type Entry, label } from "./read.ts"
 import type { Path, Setting } from "./settings.ts"
 
@@ -33,11 +34,8 @@ const withOrigin = ({ message, path }: Problem, entry: Entry | undefined): Probl
   return { path, message: origin === undefined ? message : `${message} (from ${origin})` }
 }
 
-const problemOf = (
-  { entry: { value }, setting: { accepts, available, kind, path } }: Override
-): Problem | undefined => {
-  if (!available) return notInCode(path[0])
-  if (value === undefined) return { path, message: "expected a single value, got a list" }
+/** What is wrong with text that the option would take, but perhaps not as it was meant. */
+export const ambiguity = ({ accepts, kind, path }: Setting, value: string): Problem | undefined => {
   const thousands = /^[1-9]\d{0,2}\.\d{3}$/.test(value) ? value.replace(".", "") : undefined
   if (thousands !== undefined && kind !== "duration" && accepts(thousands)) {
     return { path, message: `"${value}" is ambiguous; write ${thousands} or ${Number(value)}` }
@@ -46,6 +44,12 @@ const problemOf = (
   return bare > 0 && bare < MIN_BARE_MILLIS
     ? { path, message: `"${value}" needs a unit; write "${bare}s" for seconds or "${bare}ms" for milliseconds` }
     : undefined
+}
+
+const problemOf = ({ entry: { value }, setting }: Override): Problem | undefined => {
+  const { available, path } = setting
+  if (!available) return notInCode(path[0])
+  return value === undefined ? { path, message: "expected a single value, got a list" } : ambiguity(setting, value)
 }
 
 /**
@@ -69,12 +73,23 @@ const conflicts = (overrides: ReadonlyArray<Override>): Array<Problem> => {
   })
 }
 
+const changeOf = ({ entry: { file, isVariable, value }, setting: { path } }: Override): Change => ({
+  source: file !== undefined ? "file" : isVariable ? "environment" : "provider",
+  values: [{ path, value }]
+})
+
+export interface Configured<A> {
+  readonly options: A
+  /** What made them of those in the code, lowest first. */
+  readonly changes: ReadonlyArray<Change>
+}
+
 /** `base` under the overrides, checked, or everything that is wrong with them. */
 export const applyOverrides = <A>(
   schema: Schema.Codec<A, unknown>,
   base: A,
   overrides: ReadonlyArray<Override>
-): Result.Result<A, Array<Problem>> => {
+): Result.Result<Configured<A>, Array<Problem>> => {
   const problems: Array<Problem> = []
   const sound: Array<Override> = []
   for (const override of [...overrides].sort((a, b) => a.rank - b.rank)) {
@@ -83,15 +98,13 @@ export const applyOverrides = <A>(
     else problems.push(withOrigin(problem, override.entry))
   }
   problems.push(...conflicts(sound))
-  const decoded = decode(
-    schema,
-    sound.reduce<unknown>((options, { entry, setting }) => merge(options, nest(setting.path, entry.value)), base)
-  )
+  const changes = sound.map(changeOf)
+  const decoded = decode(schema, underChanges(base, changes))
   const entries = new Map(sound.map(({ entry, setting }) => [setting.path.join("."), entry]))
   for (const problem of Result.isFailure(decoded) ? decoded.failure : []) {
     problems.push(
       withOrigin(problem, entries.get(problem.path.join(".")) ?? entries.get(problem.path.slice(0, -1).join(".")))
     )
   }
-  return problems.length === 0 ? decoded : Result.fail(problems)
+  return problems.length === 0 ? Result.map(decoded, (options) => ({ options, changes })) : Result.fail(problems)
 }

@@ -2,13 +2,13 @@ import type * as ConfigProvider from "effect/ConfigProvider"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
-import type { Problem } from "../options/check.ts"
-import { applyOverrides, type Override } from "./apply.ts"
+import { line, type Problem } from "../options/check.ts"
+import { applyOverrides, type Configured, type Override } from "./apply.ts"
 import { findMisplaced } from "./misplaced.ts"
 import { after, declaredLength, words } from "./names.ts"
 import { type Entry, type Finding, label, readEntries } from "./read.ts"
 import { makeTarget, type Setting, type Target } from "./settings.ts"
-import { sourcesOf } from "./sources.ts"
+import { type Source, sourcesOf } from "./sources.ts"
 import { judgeUnknownKey } from "./unknownKeys.ts"
 
 const settingOf = (target: Target, { isVariable, keys, value }: Entry): Setting | undefined => {
@@ -25,8 +25,6 @@ const toProblem = ({ file, message, path }: Finding): Problem => ({
   path,
   message: file === undefined ? message : `${message} (from ${file})`
 })
-
-const line = ({ message, path }: Problem): string => `${path.join(".")}: ${message}`
 
 /** Every dependency reads the same provider, and would repeat the same warnings. */
 const warned = new WeakMap<ConfigProvider.ConfigProvider, Set<string>>()
@@ -47,15 +45,16 @@ export const configure: <A>(
   provider: ConfigProvider.ConfigProvider,
   name: string,
   schema: Schema.Codec<A, unknown>,
-  base: A
-) => Effect.Effect<Result.Result<A, Array<Problem>>, ConfigProvider.SourceError> = Effect.fnUntraced(
-  function*(provider, name, schema, base) {
+  base: A,
+  sources?: ReadonlyArray<Source>
+) => Effect.Effect<Result.Result<Configured<A>, Array<Problem>>, ConfigProvider.SourceError> = Effect.fnUntraced(
+  function*(provider, name, schema, base, sources = sourcesOf(provider)) {
     const target = makeTarget(name, schema, base)
     const entries: Array<Entry> = []
     const overrides: Array<Override> = []
     const others: Array<Entry> = []
     const findings: Array<Finding> = []
-    for (const [index, source] of sourcesOf(provider).entries()) {
+    for (const [index, source] of sources.entries()) {
       const { file, whole } = source
       for (const entry of yield* readEntries(source, target)) {
         entries.push(entry)

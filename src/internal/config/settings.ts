@@ -38,6 +38,8 @@ const fieldsOf = (ast: Ast, value: unknown, path: Path): Array<readonly [Path, A
   ].flatMap(([key, type]) => fieldsOf(type, child(value, key), [...path, key]))
 }
 
+export const startsWith = (path: Path, start: Path): boolean => start.every((key, i) => path[i] === key)
+
 export const joined = (keys: Path): string => canonical(keys.join(""))
 
 export const makeTarget = (name: string, schema: Schema.Top, base: unknown): Target => {

@@ -1,12 +1,10 @@
 import { canonical, closest, isMisspelling, unknownKey } from "../options/suggest.ts"
 import { envName, words } from "./names.ts"
 import { type Entry, type Finding, label } from "./read.ts"
-import { joined, type Path, type Setting, type Target } from "./settings.ts"
+import { joined, type Path, type Setting, startsWith, type Target } from "./settings.ts"
 
 // Keys under a dependency's name that are no setting. The application may keep its own there, such as `url`, so only
 // what looks like one of ours is an error.
-
-const startsWith = (path: Path, start: Path): boolean => start.every((key, i) => path[i] === key)
 
 const settable = ({ settings }: Target): Array<Setting> => settings.filter(({ kind }) => kind !== "code")
 

@@ -8,6 +8,7 @@ import * as Schema from "effect/Schema"
 import * as SchemaIssue from "effect/SchemaIssue"
 import { notInCode } from "../config/apply.ts"
 import { configure } from "../config/configure.ts"
+import type { Change } from "../config/live/Change.ts"
 import { declaredNames } from "../config/names.ts"
 import type { Definition } from "../kernel/Definition.ts"
 import { check, report } from "../options/check.ts"
@@ -28,6 +29,12 @@ export interface Plan {
   readonly name: string
   readonly definitions: ReadonlyArray<Definition>
   readonly options: Checked
+  /** How configuration made those options of the ones in the code, `base`. */
+  readonly configuration?: {
+    readonly provider: ConfigProvider.ConfigProvider
+    readonly base: Checked
+    readonly changes: ReadonlyArray<Change>
+  }
 }
 
 export const declare = (name: string, options: unknown): Declared => {
@@ -35,7 +42,14 @@ export const declare = (name: string, options: unknown): Declared => {
   return { name, options }
 }
 
-const RESERVED = [...definitionsWith([]).map(({ key }) => key), ...Object.keys(ownFields), "guards", "protect", "with"]
+const RESERVED = [
+  ...definitionsWith([]).map(({ key }) => key),
+  ...Object.keys(ownFields),
+  "guards",
+  "protect",
+  "with",
+  "update"
+]
   .map(canonical)
 
 const header = Schema.Struct({
@@ -81,8 +95,10 @@ export const fromConfig: (all: ReadonlyArray<Declared>) => Effect.Effect<Array<P
       const result = yield* configure(provider, plan.name, schemaOf(plan.definitions), plan.options).pipe(
         Effect.mapError((error) => new Config.ConfigError(error))
       )
-      if (Result.isSuccess(result)) plans.push({ ...plan, options: result.success })
-      else reports.push(report(`Invalid configuration for dependency ${JSON.stringify(plan.name)}`, result.failure))
+      if (Result.isSuccess(result)) {
+        const { changes, options } = result.success
+        plans.push({ ...plan, options, configuration: { provider, base: plan.options, changes } })
+      } else reports.push(report(`Invalid configuration for dependency ${JSON.stringify(plan.name)}`, result.failure))
     }
     if (reports.length === 0) return plans
     const issue = new SchemaIssue.InvalidValue({ message: reports.join("\n") })

@@ -4,17 +4,17 @@ import * as Layer from "effect/Layer"
 import { asPolicy, type Wrap, wrapWith } from "../kernel/policy.ts"
 import { type AnyStream, streamUnder } from "../kernel/Relay.ts"
 import { enter } from "../kernel/Step.ts"
-import { assemble, type Service } from "./assemble.ts"
 import type { CallInput } from "./callOptions.ts"
 import { keyOf } from "./key.ts"
 import { declare, fromCode, fromConfig, type Plan, withOverrides } from "./options.ts"
 import { protectAll } from "./protectAll.ts"
+import { type LiveService as Service, start } from "./start.ts"
 
 /** The class of a dependency: the key of its service, with its layers and with policies that look that service up. */
 export const makeService = (name: string, options: unknown): object => {
   const key = Context.Service<unknown, Service>()(keyOf(name, options))
   const declared = declare(name, options)
-  const layerOf = (plan: Effect.Effect<Plan, unknown>) => Layer.effect(key, Effect.flatMap(plan, assemble))
+  const layerOf = (plan: Effect.Effect<Plan, unknown>) => Layer.effect(key, Effect.flatMap(plan, start))
   const through = (pick: (service: Service) => Wrap): Wrap =>
     asPolicy(wrapWith({
       enter: (work, fiber, enclosing) => enter(pick(Context.getUnsafe(fiber.context, key))(work), fiber, enclosing)
@@ -28,6 +28,7 @@ export const makeService = (name: string, options: unknown): object => {
     with: (call: CallInput) => through((service) => service.with(call)),
     protectAll: (service: object) => key.useSync(({ protect }) => protectAll(service, protect)),
     drain: key.use((service) => service.drain),
+    update: (changes: unknown) => key.use((service) => service.update(changes)),
     layer: layerOf(fromCode(declared)),
     layerWith: (overrides: object) => layerOf(withOverrides(declared, overrides)),
     layerConfig: layerOf(Effect.map(fromConfig([declared]), ([plan]) => plan))

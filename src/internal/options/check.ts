@@ -1,10 +1,10 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
-import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaIssue from "effect/SchemaIssue"
+import { valueAt } from "./merge.ts"
 import { unknownKey } from "./suggest.ts"
 
 export interface Problem {
@@ -12,7 +12,7 @@ export interface Problem {
   readonly message: string
 }
 
-const keysOf = (ast: Schema.Top["ast"]): Array<string> =>
+export const keysOf = (ast: Schema.Top["ast"]): Array<string> =>
   ast._tag === "Objects"
     ? ast.propertySignatures.map(({ name }) => String(name))
     : ast._tag === "Union"
@@ -28,9 +28,6 @@ const flatten = SchemaIssue.makeFormatterStandardSchemaV1({
       ? UNKNOWN_KEY + keysOf(issue.ast).join()
       : SchemaIssue.defaultLeafHook(issue)
 })
-
-const valueAt = (input: unknown, path: ReadonlyArray<string>): unknown =>
-  path.reduce((value, key) => Predicate.hasProperty(value, key) ? value[key] : undefined, input)
 
 const describe = (input: unknown, path: ReadonlyArray<string>, message: string): string => {
   if (message.startsWith(UNKNOWN_KEY)) return unknownKey(path.at(-1)!, message.slice(1).split(","))
@@ -60,8 +57,12 @@ export const decode = <A>(schema: Schema.Codec<A, unknown>, input: unknown): Res
       .map(({ message, path }) => ({ path, message: describe(input, path, message) }))
   })
 
+export const line = ({ message, path }: Problem): string => `${path.join(".") || "options"}: ${message}`
+
+export const oneLine = (problems: ReadonlyArray<Problem>): string => problems.map(line).join("; ")
+
 export const report = (heading: string, problems: ReadonlyArray<Problem>): string =>
-  [`${heading}:`, ...problems.map(({ message, path }) => `  ${path.join(".") || "options"}: ${message}`)].join("\n")
+  [`${heading}:`, ...problems.map(line)].join("\n  ")
 
 /** Bad options in code are a defect. `subject` is a noun such as "bulkhead". */
 export const check = <A>(

@@ -1,7 +1,10 @@
 import * as Predicate from "effect/Predicate"
 
-const isPlain = (value: unknown): value is Record<string, unknown> =>
-  Predicate.isObject(value) && Object.getPrototypeOf(value) === Object.prototype
+export const isPlain = (value: unknown): value is Record<string, unknown> =>
+  Predicate.isObject(value) && [Object.prototype, null].includes(Object.getPrototypeOf(value))
+
+export const valueAt = (input: unknown, path: ReadonlyArray<string>): unknown =>
+  path.reduce((value, key) => Predicate.hasProperty(value, key) ? value[key] : undefined, input)
 
 /** `timeout: "2 seconds"` is short for `timeout: { duration: "2 seconds" }`. */
 const longForm = (value: unknown): unknown =>

@@ -7,16 +7,13 @@ import type { Rules } from "./Circuit.ts"
 export class Branches {
   private readonly byUse = new List<Branch>()
   private readonly notClosed = new Set<Branch>()
-  private readonly rules: Rules
-  private readonly max: number
-  private readonly idleAfter: number
+  private rules: Rules
+  private max: number
   private named = 0
 
   constructor(rules: Rules, max: number) {
     this.rules = rules
     this.max = max
-    // Long enough that an open circuit is still there when it is time to probe.
-    this.idleAfter = Math.max(60_000, 2 * rules.openFor)
   }
 
   /** The circuits that have a key or a partition's name. */
@@ -40,15 +37,24 @@ export class Branches {
     return [tip, middle, root]
   }
 
+  update(rules: Rules, max: number, now: number): void {
+    this.rules = rules
+    this.max = max
+    this.evict(now)
+    for (const { circuit } of this.byUse.toArray()) circuit.update(rules, now)
+  }
+
   noteState(branch: Branch): void {
     if (branch.circuit.state === "Closed") this.notClosed.delete(branch)
     else this.notClosed.add(branch)
   }
 
   evict(now: number): void {
+    // Long enough that an open circuit is still there when it is time to probe.
+    const idleAfter = Math.max(60_000, 2 * this.rules.openFor)
     for (let oldest = this.byUse.first; oldest !== undefined; oldest = this.byUse.first) {
       const isOver = this.named > this.max
-      if (!isOver && oldest.usedAt > now - this.idleAfter) return
+      if (!isOver && oldest.usedAt > now - idleAfter) return
       const isNeeded = oldest.isBusy || (oldest.circuit.state === "Open" && now < oldest.circuit.probesAt)
       if (isOver || !isNeeded) this.remove(oldest)
       else for (let kept = oldest; kept.parent !== undefined; kept = kept.parent) this.touch(kept, now)

@@ -14,6 +14,7 @@ export interface Judge {
   /** Infinity where no call is slow. */
   readonly slowAfter: number
   readonly now: () => number
+  noteFailure(exit: AnyExit): void
 }
 
 /** Tells the circuits how a call went. `failed` is undefined when the call says nothing about the dependency. */
@@ -55,6 +56,7 @@ export class BreakerTicket implements Ticket {
     try {
       failed = outcome === "succeeded" ? false : this.hasFailed(outcome, exit, frame, isSlow)
     } finally {
+      if (failed === true && exit !== undefined) this.judge.noteFailure(exit)
       this.report?.(failed, isSlow)
     }
   }

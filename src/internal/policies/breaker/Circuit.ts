@@ -1,3 +1,4 @@
+import * as Equal from "effect/Equal"
 import type { BreakerState as State } from "../../compartment/Event.ts"
 import { type CallWindow, type Counts, CountWindow, TimeWindow } from "./windows.ts"
 
@@ -29,20 +30,23 @@ export interface Pass {
 const FIRST_PASS: Pass = { period: 0, issuedAt: 0 }
 const NO_CALLS: Counts = { calls: 0, failures: 0, slowCalls: 0 }
 
+const windowOf = ({ window }: Rules): CallWindow =>
+  "calls" in window ? new CountWindow(window.calls) : new TimeWindow(window.duration)
+
 /**
  * The breaker's state machine. It moves only when it is used or read, and is told the time.
  *
  *     Closed ── too many bad calls ──▶ Open ── after openFor ──▶ HalfOpen ── good probes ──▶ Closed
- *                                       ▲───────── bad probes ──────┘          ForcedOpen: only by hand
+ *                                       ▲───────── bad probes ──────┘          ForcedOpen: only when told
  */
 export class Circuit {
   private current: State = "Closed"
   private openMillis: number
   private openedAt = 0
   private lastEvidence = NO_CALLS
-  private readonly rules: Rules
+  private rules: Rules
   private readonly owner: Owner
-  private readonly window: CallWindow
+  private window: CallWindow
   /** While half-open: the probes that have reported, and those that hold a slot, oldest first. */
   private probing: { readonly reported: CountWindow; readonly pending: Set<Pass> } | undefined = undefined
   private pass = FIRST_PASS
@@ -50,7 +54,7 @@ export class Circuit {
   constructor(rules: Rules, owner: Owner) {
     this.rules = rules
     this.owner = owner
-    this.window = "calls" in rules.window ? new CountWindow(rules.window.calls) : new TimeWindow(rules.window.duration)
+    this.window = windowOf(rules)
     this.openMillis = rules.openFor
   }
 
@@ -115,12 +119,25 @@ export class Circuit {
     const window = probing?.reported ?? this.window
     probing?.pending.delete(pass)
     window.record(failed, slow, window instanceof TimeWindow ? now() : 0)
-    const { calls, failures, slowCalls } = window
-    if (calls < (probing === undefined ? this.rules.minimumCalls : this.rules.probes)) return
-    if (this.looksBad && (probing !== undefined || this.owner.mayOpen())) {
-      this.lastEvidence = { calls, failures, slowCalls }
-      this.open(now())
-    } else if (probing !== undefined) this.moveTo("Closed")
+    this.judge(now)
+  }
+
+  /** Keeps its state and its calls. A new `openFor` holds for the present opening too. */
+  update(rules: Rules, now: number): void {
+    const before = this.rules
+    this.rules = rules
+    if (rules.openFor !== before.openFor) this.openMillis = rules.openFor
+    if (!Equal.equals(rules.window, before.window)) {
+      const window = windowOf(rules)
+      this.window.handOver(window, now)
+      this.window = window
+    }
+    if (this.probing === undefined || rules.probes === before.probes) return
+    const reported = new CountWindow(rules.probes)
+    this.probing.reported.handOver(reported, now)
+    this.probing = { ...this.probing, reported }
+    // Enough probes may have reported already, and then no further one would be let in to decide.
+    this.judge(() => now)
   }
 
   open(now: number): void {
@@ -146,5 +163,15 @@ export class Circuit {
       ? { reported: new CountWindow(this.rules.probes), pending: new Set() }
       : undefined
     if (from !== state) this.owner.changed(from, state, manual)
+  }
+
+  private judge(now: () => number): void {
+    const { probing } = this
+    const { calls, failures, slowCalls } = this.counts
+    if (calls < (probing === undefined ? this.rules.minimumCalls : this.rules.probes)) return
+    if (this.looksBad && (probing !== undefined || this.owner.mayOpen())) {
+      this.lastEvidence = { calls, failures, slowCalls }
+      this.open(now())
+    } else if (probing !== undefined) this.moveTo("Closed")
   }
 }

@@ -101,6 +101,12 @@ export const breakerKind: Kind<Breaker> = {
     const breaker = statsOf(source)
     const troubled = (breaker.circuits?.open ?? 0) + (breaker.circuits?.halfOpen ?? 0)
     const parts = troubled > 0 ? [`circuits of keys or partitions that are not closed: ${troubled}`] : []
-    return { breaker, problems: [...PROBLEMS[breaker.state], ...parts] }
+    const { degradedFor } = source
+    return {
+      ...source.ownReporter?.status,
+      breaker,
+      problems: [...PROBLEMS[breaker.state], ...parts],
+      ...degradedFor !== undefined && { degradedFor }
+    }
   }
 }

@@ -12,6 +12,10 @@ export interface CallWindow extends Counts {
   /** Forgets what is too old at `now`. */
   advance(now: number): void
   clear(): void
+  /** Gives its calls to another window, oldest first. It is of no use afterwards. */
+  handOver(to: CallWindow, now: number): void
+  /** Takes calls that ended at about `time`, in no known order. */
+  add(counts: Counts, time: number): void
 }
 
 const FAILED = 1
@@ -44,6 +48,22 @@ export class CountWindow implements CallWindow {
     this.slowCalls = this.position = 0
   }
 
+  handOver(to: CallWindow, now: number): void {
+    const { calls, marks, position } = this
+    for (let age = calls; age > 0; age--) {
+      const mark = marks[(position - age + marks.length) % marks.length]
+      to.record((mark & FAILED) > 0, (mark & SLOW) > 0, now)
+    }
+  }
+
+  add({ calls, failures, slowCalls }: Counts): void {
+    // Spread evenly, so that those that fit have the same rates.
+    const isOneOf = (bad: number, i: number) => Math.floor((i + 1) * bad / calls) > Math.floor(i * bad / calls)
+    for (let i = Math.max(0, calls - this.marks.length); i < calls; i++) {
+      this.record(isOneOf(failures, i), isOneOf(slowCalls, i))
+    }
+  }
+
   private count(mark: number, change: number): void {
     if (mark & FAILED) this.failures += change
     if (mark & SLOW) this.slowCalls += change
@@ -53,8 +73,10 @@ export class CountWindow implements CallWindow {
 /** The calls of the last `duration` milliseconds. */
 export class TimeWindow implements CallWindow {
   private readonly buckets: Buckets
+  private readonly duration: number
 
   constructor(duration: number) {
+    this.duration = duration
     this.buckets = new Buckets(duration, 3)
   }
 
@@ -83,5 +105,27 @@ export class TimeWindow implements CallWindow {
 
   clear(): void {
     this.buckets.clear()
+  }
+
+  /** What leaves the window as its time is run forward tells how old each call is. */
+  handOver(to: CallWindow, now: number): void {
+    const step = Math.min(1000, this.duration / 10)
+    this.advance(now)
+    for (let ahead = step; this.calls > 0; ahead += step) {
+      const { calls, failures, slowCalls } = this
+      this.advance(now + ahead)
+      to.add(
+        { calls: calls - this.calls, failures: failures - this.failures, slowCalls: slowCalls - this.slowCalls },
+        now + Math.min(0, ahead - this.duration)
+      )
+    }
+    to.advance(now)
+  }
+
+  add({ calls, failures, slowCalls }: Counts, time: number): void {
+    this.buckets.advance(time)
+    this.buckets.add(0, calls)
+    this.buckets.add(FAILED, failures)
+    this.buckets.add(SLOW, slowCalls)
   }
 }

@@ -49,9 +49,11 @@ export type UserDecision<R extends string = never> =
   | { readonly _tag: "Wait"; readonly until: Duration.Input | Effect.Effect<unknown> }
   | { readonly _tag: "Refuse"; readonly reason: R; readonly retryAfter: Duration.Input | undefined }
 
-export interface Decider<R extends string = string> {
+export interface Decider<R extends string = string, Options = never> {
   /** Runs for each call, and again after each wait. It must not block. */
   readonly decide: (call: Arrival) => UserDecision<R>
+  /** Takes options that change while it runs. Without it `make` runs again, and the guard's state starts afresh. */
+  readonly update?: ((options: Options) => void) | undefined
   /** Read for the metrics, the status and `stats`. `now` is on the same clock as a call's. */
   readonly gauges?: Readonly<Record<string, (now: number) => number>> | undefined
   /** What is wrong now, in words. Any makes the compartment degraded. */
@@ -65,7 +67,6 @@ const FREE: Ticket = { _tag: "Admit", needs: "nothing" }
 /** A user's own guard, on the same runner as the built-in ones. */
 export class UserGuard implements Guarding<Reason>, Drainable {
   readonly name: string
-  readonly decider: Decider
   readonly refusals: Refusals<Reason>
   /** Opens when it closes. The work that it let through is not its to wait for. */
   readonly drained: Latch.Latch = Latch.makeUnsafe()
@@ -75,6 +76,10 @@ export class UserGuard implements Guarding<Reason>, Drainable {
   private readonly classifier: Classifier
   /** The latest caller's clock, which is also the one to read gauges by. */
   private clock: Clock.Clock
+  private current: Decider
+  /** Opens when its waiters have to be asked again: it has closed, or its options have changed. */
+  private news = Latch.makeUnsafe()
+  private missedUpdate = false
   private admissions = 0
   private waiters = 0
   private isClosed = false
@@ -94,9 +99,17 @@ export class UserGuard implements Guarding<Reason>, Drainable {
     this.explanations = { ...COMMON_REASONS, ...reasons }
     const fields = { _tag: "GuardError", guard: kind }
     this.refusals = new Refusals({ class: GuardError, reasons: Object.keys(this.explanations), fields }, reporter)
-    this.decider = decider
+    this.current = decider
     this.reporter = reporter
     this.classifier = classifier
+  }
+
+  get decider(): Decider {
+    return this.current
+  }
+
+  get isOutdated(): boolean {
+    return this.missedUpdate
   }
 
   get admitted(): number {
@@ -143,7 +156,7 @@ export class UserGuard implements Guarding<Reason>, Drainable {
     this.waiters++
     return {
       _tag: "Wait",
-      until: Effect.raceFirst(Effect.isEffect(until) ? until : Effect.sleep(until), whenOpen(this.drained)),
+      until: Effect.raceFirst(Effect.isEffect(until) ? until : Effect.sleep(until), whenOpen(this.news)),
       next: () => (this.waiters--, this.decide(caller, enclosing, claim, since ?? now)),
       cancel: () => this.waiters--
     }
@@ -154,9 +167,25 @@ export class UserGuard implements Guarding<Reason>, Drainable {
     return refusal({ _tag: reason, explanation: this.explanations[reason] }, wait)
   }
 
+  /** Has `decider` decide from now on, for the calls that wait too. Those that run still report to their own tickets. */
+  follow(decider: Decider): void {
+    const { news } = this
+    this.current = decider
+    this.missedUpdate = false
+    this.news = Latch.makeUnsafe()
+    news.openUnsafe()
+  }
+
+  failToUpdate(cause: Cause.Cause<unknown>): void {
+    this.missedUpdate = true
+    const subject = `Guard ${JSON.stringify(this.kind)} of ${JSON.stringify(this.name)}`
+    this.reporter.log(Effect.logError(`${subject} failed to take its new options`, cause))
+  }
+
   close(): boolean {
     this.isClosed = true
     this.drained.openUnsafe()
+    this.news.openUnsafe()
     return false
   }
 

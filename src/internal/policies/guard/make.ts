@@ -10,8 +10,9 @@ import { withHooks } from "../../kernel/Definition.ts"
 import { guardPolicy } from "../../kernel/GuardRunner.ts"
 import { Refusals } from "../../kernel/Refusals.ts"
 import { clockOf } from "../../runtime/clock.ts"
+import { Deciders, type MakeDecider } from "./Deciders.ts"
 import type { Reason } from "./GuardError.ts"
-import { type Decider, UserGuard } from "./UserGuard.ts"
+import { UserGuard } from "./UserGuard.ts"
 
 export const GuardStats = Schema.Struct({
   waiting: Schema.Int,
@@ -46,24 +47,34 @@ const kindOf = (kind: string): Kind<UserGuard> => ({
   ],
   status: (guard) => ({
     guards: { [kind]: statsOf(guard) },
-    problems: guard.safely(() => guard.decider.problems?.(guard.now)) ?? []
+    problems: [
+      ...guard.safely(() => guard.decider.problems?.(guard.now)) ?? [],
+      ...guard.isOutdated ? [`the guard ${JSON.stringify(kind)} failed to take its new options`] : []
+    ]
   })
 })
 
+/** `make` is the user's, and `values` its checked options. */
 export const makeGuard = <P>(
-  kind: string,
-  reasons: Readonly<Record<string, string>>,
-  decider: Decider,
+  { kind, make, reasons }: {
+    readonly kind: string
+    readonly reasons: Readonly<Record<string, string>>
+    readonly make: MakeDecider
+  },
+  values: unknown,
   reporter: Reporter,
   classifier: Classifier
 ): Effect.Effect<P, never, Scope.Scope> =>
   Effect.gen(function*() {
+    const deciders = new Deciders(make, yield* Effect.context<Scope.Scope>())
+    const decider = yield* deciders.start(values)
     const guard = new UserGuard(kind, reasons, decider, reporter, classifier, clockOf(yield* Effect.fiber))
     yield* registerCompartment(reporter.name)
     yield* register(kindOf(kind), reporter.name, guard)
     yield* Effect.addFinalizer(() => Effect.sync(() => guard.close()))
     return withHooks(guardPolicy<P, Reason>(guard, { stats: Effect.sync(() => statsOf(guard)) }), {
       drainable: guard,
+      update: (next: unknown) => deciders.update(guard, next),
       refuseAsClosed: (caller) => guard.refusals.reject(guard.refuse("Closed"), caller)
     })
   })

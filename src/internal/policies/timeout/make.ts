@@ -34,35 +34,42 @@ const kind: Kind<TimeoutClock> = {
   ]
 }
 
+type Key = "timeout" | "deadline"
+
+type Settings = typeof settings.Type | undefined
+
+const inLongForm = (given: Settings = Infinity): typeof longForm.Type =>
+  typeof given === "number" ? { duration: given } : given
+
 export const makeTimeout = <P>(
-  { abandon = false, duration, per }: typeof options.Type,
+  first: typeof options.Type,
   reporter: Reporter,
   /** The option of a single call that replaces its duration. */
-  key: "timeout" | "deadline" = "timeout"
+  key: Key = "timeout"
 ): Effect.Effect<P, never, Scope.Scope> => {
   const clock = new TimeoutClock(reporter)
-  const lasting = (millis: number): Wrap => wrapWith(new TimeLimit(clock, millis, abandon, per !== "stream"))
-  const policy = asPolicy<P & Wrap>(lasting(duration), { stats: Effect.sync(() => clock.stats) } as never)
+  const limitOf = ({ abandon = false, duration }: typeof longForm.Type): TimeLimit =>
+    new TimeLimit(clock, duration, abandon, first.per !== "stream")
+  let limit = limitOf(first)
+  const policy = asPolicy<P & Wrap>(
+    wrapWith({ enter: (work, caller, enclosing) => limit.enter(work, caller, enclosing) }),
+    { stats: Effect.sync(() => clock.stats) } as never
+  )
   withHooks(policy, {
-    forCall: ({ [key]: millis = duration }) =>
-      millis === Infinity ? undefined : millis === duration ? policy : lasting(millis)
+    forCall: ({ [key]: duration = limit.millis }) =>
+      duration === Infinity ? undefined : wrapWith(limitOf({ duration, abandon: limit.abandon })),
+    // A call that is running keeps the time that it started with.
+    update: (next: Settings) => void (limit = limitOf(inLongForm(next)))
   })
   return Effect.as(register(kind, reporter.name, clock), policy)
 }
 
-const definition = (key: "timeout" | "deadline"): Definition<typeof settings.Type | undefined> => ({
+const definition = (key: Key): Definition<Settings> => ({
   key,
   schema: settings,
   always: true,
-  make: (options = Infinity, { reporter }) =>
-    makeTimeout(
-      {
-        ...typeof options === "number" ? { duration: options } : options,
-        per: key === "timeout" ? "element" : "stream"
-      },
-      reporter,
-      key
-    )
+  make: (given, { reporter }) =>
+    makeTimeout({ ...inLongForm(given), per: key === "timeout" ? "element" : "stream" }, reporter, key)
 })
 
 export const timeoutDefinition: Definition<never> = definition("timeout")

@@ -1,0 +1,38 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import { Classifier } from "../../compartment/Classifier.ts"
+import type { Reporter } from "../../compartment/Reporter.ts"
+import { type Definition, hooksOf } from "../../kernel/Definition.ts"
+import { keysOf } from "../../options/check.ts"
+import { keepLive } from "./keepLive.ts"
+
+/**
+ * Lets `Control` reach a policy that belongs to no dependency, under its name and the key that it would have in one.
+ * Of its checked `options`, those that it would not have there stay as they are.
+ */
+export const standAlone =
+  <O extends object, P, R>(
+    { defaults, key, schema }: Pick<Definition, "defaults" | "key" | "schema">,
+    make: (options: O, reporter: Reporter) => Effect.Effect<P, never, R>
+  ) =>
+  (options: O, reporter: Reporter): Effect.Effect<P, never, R | Scope.Scope> => {
+    const keys = keysOf(schema.ast)
+    const own = Object.fromEntries(Object.entries(options).filter(([option]) => keys.includes(option)))
+    const subject = {
+      name: reporter.name,
+      schema: Schema.Struct({ [key]: schema }) as Schema.Codec<Readonly<Record<string, object>>, unknown>,
+      base: { [key]: own },
+      defaults: { [key]: defaults }
+    }
+    const owner = { reporter, classifier: Classifier.builtIn, policies: {} }
+    return Effect.map(
+      keepLive(
+        subject,
+        [],
+        (all) => make({ ...options, ...all[key] }, reporter),
+        (policy, all) => hooksOf(policy as object).update?.(all[key] as never, { ...owner, options: all })
+      ),
+      ([policy]) => policy
+    )
+  }
