@@ -18,6 +18,7 @@ import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import type * as Bulkhead from "./Bulkhead.ts"
 import type * as CircuitBreaker from "./CircuitBreaker.ts"
+import type * as Control from "./Control.ts"
 import type * as Execution from "./Execution.ts"
 import type * as Guard from "./Guard.ts"
 import type * as Hedge from "./Hedge.ts"
@@ -136,6 +137,7 @@ export type Shape<Name extends string, O> =
     readonly protect: Policy.Policy<Errors<Name, O>>
     readonly with: With<Name, O, never>
     readonly drain: Effect.Effect<void>
+    readonly update: (changes: Changes<O>) => Effect.Effect<void, Control.ChangeError>
     readonly timeout: Timeout.Timeout
     readonly fleet: PartIf<O, "fleet", Fleet<O>>
     readonly rateLimit: PartIf<O, "rateLimit", RateLimit.RateLimit<Name>>
@@ -164,6 +166,24 @@ export type Overrides<O> =
       : Patch<Options[K]>
   }
   & { readonly [G in Guards<O> as KindOf<G>]?: G extends Guard.Use ? G["options"] : never }
+
+type Settable<T> = T extends Duration.Input ? T
+  : T extends Function | Schedule.Schedule<unknown, never, unknown, unknown> | Retry.Budget ? never
+  : T extends object ? { readonly [K in keyof T]?: Settable<T[K]> }
+  : T
+
+/** A fleet bulkhead's options, which the type of `FleetBulkhead.make` does not carry. */
+export interface FleetChanges extends Settable<Pick<Bulkhead.Settings, "queue" | "drain" | "stuckAfter">> {
+  readonly limit?: number | undefined
+  readonly lease?: Duration.Input | undefined
+  readonly whenStoreDown?: { readonly localLimit: number } | undefined
+  readonly giveUpStuck?: boolean | undefined
+}
+
+/** Any options of the policies that `O` has, but for those that are code, such as functions and Schedules. */
+export type Changes<O> =
+  & { readonly [K in keyof Overrides<O>]?: Settable<Overrides<O>[K]> }
+  & { readonly [K in keyof O & "fleet"]?: FleetChanges }
 
 type KeysOf<T> = T extends unknown ? keyof T : never
 
@@ -232,6 +252,8 @@ export interface Dependency<Self, Name extends string, O>
   readonly refused: Rejection.Matcher<Extract<Errors<Name, O>, Rejection.Rejection<Name>>>
   /** Closes it now, as closing the layer would: new calls are refused, and accepted ones get time to end. */
   readonly drain: Effect.Effect<void, never, Self>
+  /** Changes options while it runs, all or none. Permits, waiters, windows and spent quota are kept. */
+  readonly update: (changes: Changes<O>) => Effect.Effect<void, Control.ChangeError, Self>
   /** Provide it once: each build has a limit of its own. */
   readonly layer: Layer.Layer<Self, LayerError<O>, LayerServices<O>>
   /** `layer` with some fields changed, as for a test. */

@@ -10,6 +10,7 @@ import * as Stream from "effect/Stream"
 import { BulkheadStats } from "./internal/admission/telemetry.ts"
 import type * as internal from "./internal/compartment/Event.ts"
 import { duplicateWarning, type Registry, registryOf } from "./internal/compartment/Registry.ts"
+import { OptionStatus } from "./internal/config/live/effective.ts"
 import { ObservationStats } from "./internal/dependency/observe/Observation.ts"
 import { CallStats, OutcomeStats } from "./internal/dependency/telemetry.ts"
 import { HolderStats } from "./internal/kernel/Holders.ts"
@@ -39,6 +40,8 @@ const fields = {
   outcomes: Schema.optionalKey(OutcomeStats),
   /** What it saw when it last observed. */
   observation: Schema.optionalKey(ObservationStats),
+  /** Each option that is in force, and where its value comes from. */
+  options: Schema.optionalKey(Schema.Array(OptionStatus)),
   /** Of a dependency that has no bulkhead. */
   calls: Schema.optionalKey(CallStats),
   bulkhead: Schema.optionalKey(BulkheadStats),
@@ -70,6 +73,12 @@ export type Event = internal.Event<Rejection>
 /** Says which call an error or event is about. */
 export type { CallId } from "./internal/compartment/Event.ts"
 
+/** Policies that share a name each bring their own. */
+const joinOptions = (before: Compartment["options"] = [], more: NonNullable<Compartment["options"]>) => [
+  ...before,
+  ...more.filter(({ path }) => !before.some((option) => option.path === path))
+]
+
 const compartmentsOf = (registry: Registry, now: number): Array<Compartment> => {
   const since = new Map<string, number>()
   const compartments = new Map<string, Compartment>()
@@ -95,7 +104,8 @@ const compartmentsOf = (registry: Registry, now: number): Array<Compartment> => 
         problems: all,
         ...since.has(key) && { degradedSince: new Date(since.get(key)!).toISOString() },
         ...part,
-        ...part.guards && { guards: { ...before?.guards, ...part.guards } }
+        ...part.guards && { guards: { ...before?.guards, ...part.guards } },
+        ...part.options && { options: joinOptions(before?.options, part.options) }
       })
     })
   }

@@ -1,6 +1,7 @@
 export * as Bulkhead from "./Bulkhead.ts"
 export * as CircuitBreaker from "./CircuitBreaker.ts"
 export * as ConfigFile from "./ConfigFile.ts"
+export * as Control from "./Control.ts"
 export * as Dependency from "./Dependency.ts"
 export * as Execution from "./Execution.ts"
 export * as Fallback from "./Fallback.ts"

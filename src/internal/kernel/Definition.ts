@@ -31,6 +31,8 @@ export interface Definition<Options = never> {
   /** Its key among a dependency's options, in code and in configuration. */
   readonly key: string
   readonly schema: Schema.Codec<unknown, unknown>
+  /** The checked values of options that are left out, for the status to show. */
+  readonly defaults?: object | undefined
   /** It is made even where the key is absent, as a single call can ask for it. */
   readonly always?: boolean
   readonly make: (options: Options, owner: Owner) => Effect.Effect<Wrap, unknown, unknown>
