@@ -13,7 +13,7 @@ import * as control from "./internal/config/live/control.ts"
 export { ChangeError }
 
 /** A value as code or configuration would give it, such as `12`, `"1.5s"` or `"25%"`. */
-export type Value = string | number | boolean | Duration.Input
+export type Value = string | boolean | Exclude<Duration.Input, string>
 
 /** Any options that configuration can set, nested as in a dependency's code. */
 export interface Changes {

@@ -228,8 +228,10 @@ export const define = <const Kind extends string, const Reason extends string, O
           withDefaults(input),
           standAlone(
             { key: kind, schema },
-            ({ classify, name: _, ...values }, reporter) =>
-              start(values, { reporter, classifier: new Classifier({ classify }) })
+            (checked, reporter) => {
+              const { classify, name: _, ...values } = checked
+              return start(values, { reporter, classifier: new Classifier({ classify }) })
+            }
           )
         )
     }

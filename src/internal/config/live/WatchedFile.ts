@@ -45,6 +45,7 @@ export const watchedFileOf = (source: Source): WatchedFile | undefined => watche
 export class WatchedFile {
   readonly source: Source
   private readonly file: string
+  // oxlint-disable-next-line no-unused-private-class-members -- used in a generator that is bound to `this`
   private readonly parse: (text: string) => Effect.Effect<Source, Error>
   private readonly followers = new Set<Follower>()
   private accepted: { readonly text: string; readonly source: Source }

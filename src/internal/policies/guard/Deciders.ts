@@ -11,6 +11,7 @@ export type MakeDecider = (values: unknown) => Decider | Effect.Effect<Decider, 
 
 /** Gives a user's guard its options: through its own `update`, or by making it anew. */
 export class Deciders {
+  // oxlint-disable-next-line no-unused-private-class-members -- used in a generator that is bound to `this`
   private readonly make: MakeDecider
   private readonly context: Context.Context<Scope.Scope>
   private values: unknown = undefined
