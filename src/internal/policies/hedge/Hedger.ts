@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { Classifier } from "../../compartment/Classifier.ts"
 import { annotate, type Reporter } from "../../compartment/Reporter.ts"
-import { type Budget, budgetFrom } from "../../kernel/Budget.ts"
+import { type Budget, budgetFrom, type Funds } from "../../kernel/Budget.ts"
 import type { Frame } from "../../kernel/Frame.ts"
 import { repeatOf } from "../../kernel/Repeat.ts"
 import { enter, type Stage } from "../../kernel/Step.ts"
@@ -18,27 +18,45 @@ export interface HedgeStats {
   readonly budgetRefusals: number
 }
 
+/** The retry beside a hedge, whose budget the hedge draws on unless it is given one. */
+export interface Lender {
+  readonly budget: Budget | false
+}
+
 /** What the races of one `Hedge` share: the delay, the budget and the counts. */
 export class Hedger implements Rules {
-  readonly times: number
   readonly classifier: Classifier
   private readonly totals = { calls: 0, sent: 0, won: 0, budgetRefusals: 0 }
-  private readonly budget: Budget | undefined
-  private readonly countsCalls: boolean
-  private readonly latencies: Percentile | undefined
+  private readonly latencies = new Percentile()
   private readonly reporter: Reporter
   private readonly timers = new Timers<Race>((race) => race.onDue())
-  private readonly fixedDelay: number
+  private readonly lender: Lender | undefined
+  private options: typeof settings.Type
+  private own: Funds
 
-  constructor(options: typeof settings.Type, reporter: Reporter, classifier: Classifier) {
-    this.times = options.times ?? 1
-    const { budget, counts } = budgetFrom(options.budget, this.times)
-    this.budget = budget
-    this.countsCalls = counts
-    this.latencies = options.percentile === undefined ? undefined : new Percentile(options.percentile)
-    this.fixedDelay = options.delay ?? Infinity
+  constructor(options: typeof settings.Type, reporter: Reporter, classifier: Classifier, lender?: Lender) {
+    this.options = options
+    this.own = budgetFrom(options.budget, this.times)
     this.reporter = reporter
     this.classifier = classifier
+    this.lender = lender
+  }
+
+  get times(): number {
+    return this.options.times ?? 1
+  }
+
+  private get borrowed(): Budget | undefined {
+    return this.options.budget === undefined ? this.lender?.budget || undefined : undefined
+  }
+
+  private get budget(): Budget | undefined {
+    return this.borrowed ?? this.own.budget
+  }
+
+  update(options: typeof settings.Type): void {
+    this.options = options
+    this.own = budgetFrom(options.budget, this.times, this.own)
   }
 
   get stats(): HedgeStats {
@@ -57,12 +75,14 @@ export class Hedger implements Rules {
 
   countCall(now: number): void {
     this.totals.calls++
-    if (this.countsCalls) this.budget!.recordCall(now)
+    if (this.own.counts && this.borrowed === undefined) this.own.budget!.recordCall(now)
   }
 
   arm(race: Race, { caller, clock }: Frame, now: number): Timer<Race> | undefined {
+    const { delay = Infinity, percentile } = this.options
+    const measured = percentile === undefined ? undefined : this.latencies.at(percentile)
     // Timers are no finer than a millisecond, and a delay of zero would spin while the first attempt waits.
-    return this.timers.set(caller, clock, now + Math.max(1, this.latencies?.value ?? this.fixedDelay), race, now)
+    return this.timers.set(caller, clock, now + Math.max(1, measured ?? delay), race, now)
   }
 
   trySpend(now: number): boolean {
@@ -73,7 +93,7 @@ export class Hedger implements Rules {
   }
 
   recordLatency(millis: number): void {
-    this.latencies?.record(millis)
+    if (this.options.percentile !== undefined) this.latencies.record(millis)
   }
 
   countHedge(caller: AnyFiber, result: "refused" | "lost" | "won"): void {

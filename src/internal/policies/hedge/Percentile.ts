@@ -5,18 +5,13 @@ const MINIMUM = 100
 
 /** A percentile of the latest latencies. Keeping them sorted costs a short copy for each, far less than sorting. */
 export class Percentile {
-  private readonly share: number
   private readonly byAge = new Float64Array(SAMPLES)
   private readonly sorted = new Float64Array(SAMPLES)
   private size = 0
   private oldest = 0
 
-  constructor(share: number) {
-    this.share = share
-  }
-
-  get value(): number | undefined {
-    return this.size < MINIMUM ? undefined : this.sorted[Math.ceil(this.share * this.size) - 1]
+  at(share: number): number | undefined {
+    return this.size < MINIMUM ? undefined : this.sorted[Math.ceil(share * this.size) - 1]
   }
 
   record(millis: number): void {

@@ -10,16 +10,18 @@ import { Guessed, hidesEffect, retryAfterOf } from "../../compartment/knownError
 import { isRejection } from "../../compartment/rejection.ts"
 import { annotate, type Reporter } from "../../compartment/Reporter.ts"
 import { Attempt } from "../../kernel/Attempt.ts"
-import { type Budget, budgetFrom } from "../../kernel/Budget.ts"
+import { type Budget, budgetFrom, type Funds } from "../../kernel/Budget.ts"
 import { ownTimeLeft } from "../../kernel/deadline.ts"
 import { AttemptFrame, runInFrame } from "../../kernel/execution.ts"
 import type { Frame } from "../../kernel/Frame.ts"
 import { failureOf, outcomeOf } from "../../kernel/outcome.ts"
 import { repeatOf } from "../../kernel/Repeat.ts"
+import { noteSpent } from "../../kernel/Spent.ts"
 import { enter, type Stage } from "../../kernel/Step.ts"
 import { type AnyFiber, nowOn } from "../../runtime/clock.ts"
 import type { AnyEffect } from "../../runtime/fibers.ts"
-import type { settings } from "./options.ts"
+import { detourOf } from "./detour.ts"
+import { defaults, type settings } from "./options.ts"
 
 /** Exponential, with full jitter: each delay is anywhere from zero to its ceiling. */
 const backoff = (base: number, cap: number): Schedule.Schedule<unknown> =>
@@ -48,6 +50,9 @@ const seemsUndone = ({ attempt, hasEmitted }: AttemptFrame, cause: Cause.Cause<u
   return isRejection(failure.error) || hidesEffect(failure.error, attempt.verdictOn(failure.error))
 }
 
+/** A server around the call tells its client, whose own retries would multiply these. */
+const reportSpent = Effect.withFiberSucceed(noteSpent)
+
 export interface RetryStats {
   readonly calls: number
   readonly retries: number
@@ -56,29 +61,46 @@ export interface RetryStats {
   readonly budgetRefusals: number
 }
 
+/** A retry's options, with their defaults. */
+interface Rules extends Funds {
+  readonly times: number
+  readonly maxDelay: number
+  readonly schedule: Schedule.Schedule<unknown>
+  readonly while: ((error: unknown) => boolean) | undefined
+}
+
+const rulesOf = (options: typeof settings.Type, before?: Rules): Rules => {
+  const { baseDelay = defaults.baseDelay, maxDelay = defaults.maxDelay, schedule } = options
+  return {
+    ...budgetFrom(options.budget, options.times ?? 0, before),
+    times: options.times ?? (schedule === undefined ? 2 : Infinity),
+    maxDelay,
+    schedule: schedule ?? backoff(baseDelay, maxDelay),
+    while: options.while
+  }
+}
+
 /** Repeats a call if it is idempotent, or if its attempt had no effect. */
 export class Retrier {
-  readonly budget: Budget | undefined
   private readonly totals = { calls: 0, retries: 0, recovered: 0, withheld: 0, budgetRefusals: 0 }
-  private readonly countsCalls: boolean
-  private readonly times: number
-  private readonly maxDelay: number
-  private readonly schedule: Schedule.Schedule<unknown>
-  private readonly while: ((error: unknown) => boolean) | undefined
   private readonly reporter: Reporter
   private readonly classifier: Classifier
+  private rules: Rules
   private hasExplained = false
 
   constructor(options: typeof settings.Type, reporter: Reporter, classifier: Classifier) {
-    const { budget, counts } = budgetFrom(options.budget, options.times ?? 0)
-    this.budget = budget
-    this.countsCalls = counts
-    this.times = options.times ?? (options.schedule === undefined ? 2 : Infinity)
-    this.maxDelay = options.maxDelay ?? 10_000
-    this.schedule = options.schedule ?? backoff(options.baseDelay ?? 100, this.maxDelay)
-    this.while = options.while
+    this.rules = rulesOf(options)
     this.reporter = reporter
     this.classifier = classifier
+  }
+
+  get budget(): Budget | undefined {
+    return this.rules.budget
+  }
+
+  /** Calls that are running follow the new rules too, so that lowering `times` ends a storm of retries at once. */
+  update(options: typeof settings.Type): void {
+    this.rules = rulesOf(options, this.rules)
   }
 
   get stats(): RetryStats {
@@ -91,12 +113,12 @@ export class Retrier {
       enter: (work, fiber, enclosing) => {
         const first = this.isOwnCall(enclosing, fiber) ? enclosing : this.frameFor(0, fiber, enclosing, idempotent)
         this.totals.calls++
-        if (this.countsCalls) this.budget!.recordCall(nowOn(first.clock))
+        if (this.rules.counts) this.budget!.recordCall(nowOn(first.clock))
         return Effect.catchCause(
           first === enclosing ? enter(work, fiber, first) : runInFrame(work, fiber, first),
           (cause) =>
             this.mayRetry(first, cause, 0)
-              ? Effect.gen(() => this.again(work, enclosing, first, cause))
+              ? Effect.tapCause(Effect.gen(() => this.again(work, enclosing, first, cause)), () => reportSpent)
               : Effect.failCause(cause)
         )
       }
@@ -119,11 +141,11 @@ export class Retrier {
     retries: number
   ): boolean {
     const failure = failureOf(cause)
-    if (failure === undefined || isRejection(failure.error) || hasEmitted || retries >= this.times) return false
+    if (failure === undefined || isRejection(failure.error) || hasEmitted || retries >= this.rules.times) return false
     const { error } = failure
     const repeat = repeatOf(caller)
     if (repeat === "never" || attempt.verdictOn(error) === "answer") return false
-    if (this.while !== undefined && !this.while(thrownBy(error))) return false
+    if (this.rules.while !== undefined && !this.rules.while(thrownBy(error))) return false
     if ((repeat === undefined ? attempt.isIdempotent : repeat !== "withoutEffect") || attempt.hadNoEffect(error)) {
       return true
     }
@@ -140,7 +162,7 @@ export class Retrier {
     cause: Cause.Cause<unknown>
   ): Effect.fn.Return<unknown, unknown, unknown> {
     const { caller, clock } = frame
-    const step = yield* Schedule.toStep(this.schedule)
+    const step = yield* Schedule.toStep(this.rules.schedule)
     // An attempt that may have taken effect must not be hidden by a later error that says that nothing happened.
     let uncertain: Cause.Cause<unknown> | undefined
     for (let retries = 1;; retries++) {
@@ -150,8 +172,9 @@ export class Retrier {
       const next = yield* Pull.catchDone(step(clock.currentTimeMillisUnsafe(), error), () => Effect.undefined)
       const left = ownTimeLeft(enclosing, caller)
       const asked = retryAfterOf(error, clock.currentTimeMillisUnsafe())
-      const retryAfter = Predicate.hasProperty(error, Guessed) ? Math.min(asked, this.maxDelay, left / 2) : asked
-      if (next === undefined || retryAfter > this.maxDelay) return yield* Effect.failCause(uncertain ?? cause)
+      const here = Predicate.hasProperty(error, Guessed) ? Math.min(asked, this.rules.maxDelay, left / 2) : asked
+      const retryAfter = detourOf(frame.call)?.waitFor(here, Math.min(this.rules.maxDelay, left), nowOn(clock)) ?? here
+      if (next === undefined || retryAfter > this.rules.maxDelay) return yield* Effect.failCause(uncertain ?? cause)
       const delayMillis = Math.max(Duration.toMillis(next[1]), yield* spread(retryAfter, left))
       if (delayMillis >= left || !this.spend(frame)) return yield* Effect.failCause(uncertain ?? cause)
       this.totals.retries++

@@ -1,4 +1,6 @@
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { Classifier } from "../../compartment/Classifier.ts"
@@ -9,6 +11,8 @@ import { type Definition, withHooks } from "../../kernel/Definition.ts"
 import { asPolicy, type Wrap, wrapWith } from "../../kernel/policy.ts"
 import { settings } from "./options.ts"
 import { Retrier } from "./Retrier.ts"
+
+type Settings = typeof settings.Type
 
 const kind: Kind<Retrier> = {
   id: "retry",
@@ -24,37 +28,41 @@ const kind: Kind<Retrier> = {
 }
 
 export const makeRetry = <P>(
-  options: typeof settings.Type,
+  options: Settings,
   idempotent: boolean,
   reporter: Reporter,
-  classifier: Classifier
+  classifier: Classifier,
+  prepare: (options: Settings) => Settings = identity
 ): Effect.Effect<P, never, Scope.Scope> => {
-  const retrier = new Retrier(options, reporter, classifier)
+  const retrier = new Retrier(prepare(options), reporter, classifier)
   const [once, repeatable] = [false, true].map((idempotent) => asPolicy<Wrap>(wrapWith(retrier.stage(idempotent))))
   const pick = (call: { readonly idempotent?: boolean }): Wrap => call.idempotent === true ? repeatable : once
   const policy = asPolicy<P>(wrapWith(retrier.stage(idempotent)), {
     with: pick,
-    budget: retrier.budget ?? false,
     stats: Effect.sync(() => retrier.stats)
   } as never)
-  withHooks(policy, { forCall: (call) => call.retry === false ? undefined : pick(call) })
+  Object.defineProperty(policy, "budget", { enumerable: true, get: () => retrier.budget ?? false })
+  withHooks(policy, {
+    forCall: (call) => call.retry === false ? undefined : pick(call),
+    update: (next: Settings) => retrier.update(prepare(next))
+  })
   return Effect.as(register(kind, reporter.name, retrier), policy)
 }
 
 /** The Schedule's services come from the layer, so that calls need none. */
-const withServices = (schedule: Schedule.Schedule<unknown>) =>
-  Effect.map(Effect.context<never>(), (context) =>
-    Schedule.fromStep(Effect.map(
-      Effect.provideContext(Schedule.toStep(schedule), context),
-      (step) => (now: number, error: unknown) => Effect.provideContext(step(now, error), context)
-    )))
+const withServices = (context: Context.Context<never>) => (options: Settings): Settings => ({
+  ...options,
+  schedule: options.schedule && Schedule.fromStep(Effect.map(
+    Effect.provideContext(Schedule.toStep(options.schedule), context),
+    (step) => (now: number, error: unknown) => Effect.provideContext(step(now, error), context)
+  ))
+})
 
-export const retryDefinition: Definition<typeof settings.Type> = {
+export const retryDefinition: Definition<Settings> = {
   key: "retry",
   schema: settings,
-  make: Effect.fnUntraced(function*(options, owner) {
-    const schedule = options.schedule && (yield* withServices(options.schedule))
-    const idempotent = owner.options.idempotent === true
-    return yield* makeRetry<Wrap>({ ...options, schedule }, idempotent, owner.reporter, owner.classifier)
-  })
+  make: (options, { classifier, options: { idempotent }, reporter }) =>
+    Effect.contextWith((context: Context.Context<never>) =>
+      makeRetry<Wrap>(options, idempotent === true, reporter, classifier, withServices(context))
+    )
 }

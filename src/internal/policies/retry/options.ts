@@ -4,12 +4,12 @@ import { classifierFields } from "../../compartment/Classifier.ts"
 import { budgetField } from "../../kernel/Budget.ts"
 import * as F from "../../options/fields.ts"
 
-const { optional } = Schema
+export const defaults = { baseDelay: 100, maxDelay: 10_000 }
 
 export const settings = Schema.Struct({
   /** Retries after the first attempt. Default: 2, or as many as `schedule` gives. */
-  times: optional(F.whole(0)),
-  schedule: optional(
+  times: Schema.optional(F.whole(0)),
+  schedule: Schema.optional(
     F.field(
       "a Schedule",
       (input) => Schedule.isSchedule(input) ? input as Schedule.Schedule<unknown> : undefined,
@@ -17,18 +17,18 @@ export const settings = Schema.Struct({
     )
   ),
   /** Default: 100 milliseconds. */
-  baseDelay: optional(F.finiteDuration),
+  baseDelay: Schema.optional(F.finiteDuration),
   /** Also the longest `retryAfter` to wait for: an error that asks for more ends the retries. Default: 10 seconds. */
-  maxDelay: optional(F.finiteDuration),
+  maxDelay: Schema.optional(F.finiteDuration),
   /** Of the errors that may be retried, it picks those that are. */
-  while: optional(F.callback<(error: unknown) => boolean>()),
+  while: Schema.optional(F.callback<(error: unknown) => boolean>()),
   /** `false` turns the budget off. */
   budget: budgetField
 })
 
 export const options = F.extend({
   /** Labels its metrics and events. */
-  name: optional(F.name),
-  idempotent: optional(F.flag),
+  name: Schema.optional(F.name),
+  idempotent: Schema.optional(F.flag),
   ...classifierFields
 }, settings)
