@@ -10,15 +10,17 @@ const LAYERS = [
   "options",
   "compartment",
   "kernel",
+  "remote",
   "admission",
   "policies",
   "config",
   "dependency",
+  "balancer",
   "extension"
 ]
 
 /** All that a subpath may import of the core, beside its public modules. */
-const OPEN_TO_SUBPATHS = /^internal\/(extension\/(admission|calls|errors|telemetry)\.ts$|options\/|runtime\/)/
+const OPEN_TO_SUBPATHS = /^internal\/(extension\/(admission|calls|errors|remote|telemetry)\.ts$|options\/|runtime\/)/
 
 /** What Effect has in its types or its source, but not in its documentation. */
 const UNDOCUMENTED =

@@ -1,0 +1,134 @@
+import { assert, it } from "@effect/vitest"
+import { Effect, Exit, Fiber, Metric, Scope, Stream } from "effect"
+import { Balancer, Rejection, Status, Work } from "effect-bulkhead"
+import { TestClock } from "effect/testing"
+import { defectOf, resultOf, start, startMany, stateOf } from "../support.ts"
+import { paced, seeded, stateOfMember, statusOf, three, two, upstreams } from "./support.ts"
+
+const each = { bulkhead: { limit: 1 } }
+const names = Effect.map(Status.snapshot, ({ compartments }) => compartments.map(({ name }) => name))
+
+it.effect("each member is a compartment in the status and the metrics", () =>
+  seeded(Effect.gen(function*() {
+    const replicas = yield* Balancer.make({
+      name: "llm",
+      members: { big: { limit: 8 }, small: { limit: 2 } },
+      each: ({ limit }, name) => ({ description: name, bulkhead: { limit } }),
+      pick: "in-order"
+    })
+    yield* replicas.run(() => Effect.void)
+    assert.deepStrictEqual(yield* names, ["llm", "llm/big", "llm/small"])
+    assert.deepStrictEqual((yield* statusOf("llm"))!.balancer, { members: 2, sick: 0 })
+    assert.strictEqual((yield* statusOf("llm/small"))!.bulkhead!.limit, 2)
+    const calls = (yield* Metric.snapshot).filter(({ id }) => id === "balancer.member.calls.total")
+    assert.deepStrictEqual(
+      calls.map(({ attributes, state }) => [attributes!.compartment, "count" in state && state.count]),
+      [["llm/big", 1], ["llm/small", 0]]
+    )
+  })))
+
+it.effect("with no members a call is refused, until there are some", () =>
+  seeded(Effect.gen(function*() {
+    const replicas = yield* Balancer.make({ name: "search", members: {} as Record<string, string>, retry: {} })
+    const error = yield* Effect.flip(replicas.run(Effect.succeed))
+    assert.isTrue(Rejection.from("search")(error))
+    assert.strictEqual(error.message, `Balancer "search" has no members: give it some with setMembers.`)
+    assert.strictEqual(yield* resultOf(Stream.runDrain(replicas.stream(Stream.succeed))), "NoMembers")
+    assert.strictEqual((yield* statusOf("search"))!.health, "degraded")
+    yield* replicas.setMembers({ a: "a" })
+    assert.strictEqual(yield* replicas.run(Effect.succeed), "a")
+  })))
+
+it.effect.each(["least-loaded", "in-order"] as const)(
+  "a member that is added starts slowly (%s)",
+  (pick) =>
+    seeded(Effect.gen(function*() {
+      const { call, calls, count } = upstreams()
+      const replicas = yield* Balancer.make({ name: "search", members: two, pick })
+      yield* replicas.setMembers({ c: "c", ...two })
+      yield* paced(300, 0, replicas.run(call))
+      assert.closeTo(count("c"), 22, 20)
+      yield* TestClock.adjust("10 seconds")
+      calls.length = 0
+      yield* paced(300, 0, replicas.run(call))
+      assert.isAbove(count("c"), 75)
+    }))
+)
+
+it.effect("a removed member gets no calls, finishes those it has however long they take, and then goes", () =>
+  seeded(Effect.gen(function*() {
+    const { call } = upstreams({ a: Effect.as(Effect.sleep("1 minute"), "a") })
+    const bulkhead = { limit: 1, queue: { size: 1, maxWait: "1 hour" } } as const
+    const replicas = yield* Balancer.make({ name: "search", members: { a: "a" }, each: { bulkhead } })
+    const callers = yield* startMany(2, replicas.run(call))
+    yield* replicas.setMembers({ b: "b" })
+    assert.strictEqual(yield* replicas.run(call), "b")
+    assert.strictEqual(yield* stateOfMember("search/a"), "removed")
+    yield* TestClock.adjust("2 minutes")
+    assert.deepStrictEqual(yield* Fiber.joinAll(callers), ["a", "a"])
+    assert.deepStrictEqual(yield* names, ["search", "search/b"])
+  })))
+
+it.effect("a member that is removed and added again still counts the work that it has", () =>
+  seeded(Effect.gen(function*() {
+    const replicas = yield* Balancer.make({ name: "search", members: { a: "old" }, each })
+    let finish = () => {}
+    yield* Fiber.interrupt(yield* start(replicas.run(() => Work.promise(() => new Promise<void>((f) => finish = f)))))
+    yield* replicas.setMembers({})
+    yield* replicas.setMembers({ a: "new" })
+    assert.strictEqual(yield* resultOf(replicas.run(Effect.succeed)), "Full")
+    yield* Effect.promise(async () => finish())
+    assert.strictEqual(yield* replicas.run(Effect.succeed), "new")
+  })))
+
+it.effect("members that come and go leave nothing behind", () =>
+  seeded(Effect.gen(function*() {
+    const replicas = yield* Balancer.make({ name: "search", members: two, each })
+    for (let index = 0; index < 50; index++) {
+      yield* replicas.setMembers({ [index % 3]: "x" })
+      yield* replicas.run(Effect.succeed)
+    }
+    assert.deepStrictEqual(yield* names, ["search", "search/1"])
+    assert.strictEqual((yield* Status.snapshot).health, "healthy")
+  })))
+
+it.effect("if one new member cannot be made, the members stay as they were", () =>
+  seeded(Effect.gen(function*() {
+    const replicas = yield* Balancer.make({ name: "db", members: { a: 1 }, each: (limit) => ({ bulkhead: { limit } }) })
+    assert.include(yield* defectOf(replicas.setMembers({ b: 2, c: -1 })), `"db/c":\n  bulkhead.limit`)
+    assert.deepStrictEqual(yield* names, ["db", "db/a"])
+    assert.strictEqual(yield* replicas.run(Effect.succeed), 1)
+  })))
+
+it.effect("closing refuses new calls, lets accepted ones retry, and stops the rest within one drain time", () =>
+  seeded(Effect.gen(function*() {
+    const scope = yield* Scope.make()
+    const options = { name: "db", members: three, each, retry: {}, idempotent: true, drain: "3 seconds" } as const
+    const replicas = yield* Scope.provide(Balancer.make(options), scope)
+    let runs = 0
+    const retried = yield* start(replicas.run(() => ++runs === 1 ? Effect.delay(Effect.fail("x"), 500) : Effect.void))
+    const hung = yield* startMany(1, replicas.run(() => Effect.never))
+    const closing = yield* start(Scope.close(scope, Exit.void))
+    assert.strictEqual(yield* resultOf(replicas.run(Effect.succeed)), "Closed")
+    yield* TestClock.adjust(2999)
+    assert.deepStrictEqual([retried, ...hung, closing].map(stateOf), ["ok", "pending", "pending"])
+    yield* TestClock.adjust(1)
+    yield* Fiber.join(closing)
+    assert.deepStrictEqual(hung.map(stateOf), ["interrupted"])
+    yield* replicas.setMembers(two)
+    assert.deepStrictEqual(yield* names, [])
+  })))
+
+it.effect.each<[object, string]>([
+  [{ members: ["a", "b"] }, "members: expected an object with each member under its name"],
+  [{ members: undefined }, "members: expected an object"],
+  [{ pick: "random" }, `pick: expected "least-loaded" or "in-order"`],
+  [{ each: { retry: {} } }, "each.retry: expected nothing here: it is an option of the balancer"],
+  [{ members: {}, each: { bulkhead: { limt: 1 } } }, "bulkhead.limt"],
+  [{ retry: { times: -1 } }, "retry.times"],
+  [{ timeout: "1 second" }, "timeout: expected nothing here: it is an option of a member"]
+])("bad options are named: %j", ([bad, message]) =>
+  Effect.map(
+    defectOf(Balancer.make({ name: "search", members: two, ...bad })),
+    (defect) => assert.include(defect, message)
+  ))
