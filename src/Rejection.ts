@@ -8,6 +8,7 @@ import type * as Types from "effect/Types"
 import type { BulkheadError } from "./Bulkhead.ts"
 import type { CircuitBreakerError } from "./CircuitBreaker.ts"
 import type { GuardError } from "./Guard.ts"
+import type { BalancerError } from "./internal/balancer/BalancerError.ts"
 import * as internal from "./internal/compartment/rejection.ts"
 import type { RateLimitError } from "./RateLimit.ts"
 
@@ -17,6 +18,7 @@ export type Rejection<Name extends string = string> =
   | CircuitBreakerError<Name>
   | RateLimitError<Name>
   | GuardError<Name>
+  | (BalancerError & { readonly compartment: Name })
 
 /** Carries what a `Matcher` matches, for `Fallback.when` to read. It is only in the type. */
 export interface Matches<out R> {

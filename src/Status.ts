@@ -8,6 +8,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { BulkheadStats } from "./internal/admission/telemetry.ts"
+import { BalancerStats, MemberStats } from "./internal/balancer/telemetry.ts"
 import type * as internal from "./internal/compartment/Event.ts"
 import { duplicateWarning, type Registry, registryOf } from "./internal/compartment/Registry.ts"
 import { OptionStatus } from "./internal/config/live/effective.ts"
@@ -48,6 +49,9 @@ const fields = {
   breaker: Schema.optionalKey(BreakerStats),
   rateLimit: Schema.optionalKey(RateLimitStats),
   hedge: Schema.optionalKey(Schema.Struct({ sent: Schema.Int, won: Schema.Int })),
+  balancer: Schema.optionalKey(BalancerStats),
+  /** Of a balancer's member. */
+  member: Schema.optionalKey(MemberStats),
   /** Your own guards, by kind. */
   guards: Schema.optionalKey(Schema.Record(Schema.String, GuardStats))
 }

@@ -1,3 +1,4 @@
+export * as Balancer from "./Balancer.ts"
 export * as Bulkhead from "./Bulkhead.ts"
 export * as CircuitBreaker from "./CircuitBreaker.ts"
 export * as ConfigFile from "./ConfigFile.ts"

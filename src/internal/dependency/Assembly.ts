@@ -33,6 +33,7 @@ export class Assembly {
   private readonly owner: Omit<Owner, "options">
   private readonly rules: CallRules
   private readonly hasPermits: boolean
+  private readonly inEveryMode: ReadonlyArray<Wrap>
   private readonly shadowCalls: Calls
 
   /** The owner's policies are outermost first. */
@@ -45,7 +46,9 @@ export class Assembly {
     this.hasPermits = this.parts.some(({ hooks }) => hooks.hasPermits)
     this.calls = new Calls(reporter, classifier, this.hasPermits ? undefined : () => this.options.stuckAfter)
     this.shadowCalls = new Calls(reporter, classifier, undefined)
-    this.observer = new Observer(reporter, Object.keys(policies).filter((key) => !(key in ONCE)))
+    this.inEveryMode = this.parts.filter(({ hooks }) => hooks.inEveryMode).map(({ policy }) => policy)
+    const observed = this.parts.filter(({ hooks, key }) => !(key in ONCE) && hooks.inEveryMode !== true)
+    this.observer = new Observer(reporter, observed.map(({ key }) => key).toReversed())
     this.observer.setMode(options.mode ?? "enforce")
     this.rules = {
       subject: `dependency ${JSON.stringify(reporter.name)}`,
@@ -85,10 +88,10 @@ export class Assembly {
       case "enforce":
         return this.enforcing(calls, call)
       case "off":
-        return new Pipeline(calls, call, [])
+        return new Pipeline(calls, call, this.inEveryMode)
       case "observe": {
         const shadow = this.enforcing(this.shadowCalls, { ...call, ...ONCE }, observer)
-        return new Pipeline(calls, call, [observer.shadowedBy(wrapWith(shadow))])
+        return new Pipeline(calls, call, [observer.shadowedBy(wrapWith(shadow)), ...this.inEveryMode])
       }
     }
   }
@@ -96,6 +99,7 @@ export class Assembly {
   private enforcing(calls: Calls, call: CheckedCall, observer?: Observer): Pipeline {
     const applied: Array<Wrap> = []
     for (const { hooks, key, policy } of this.parts) {
+      if (observer !== undefined && hooks.inEveryMode === true) continue
       const own = hooks.forCall === undefined ? policy : hooks.forCall(call)
       if (own !== undefined) applied.push(observer === undefined ? own : observer.counted(key, own))
     }

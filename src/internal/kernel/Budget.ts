@@ -19,14 +19,15 @@ type BudgetOptions = typeof budgetOptions.Type
 
 /** Caps retries and hedges at a share of recent calls, so that an outage is not met with several times the load. */
 export class Budget {
-  private readonly ratio: number
-  private readonly minimum: number
+  private ratio = 0
+  private minimum = 0
   private readonly recent = new Buckets(WINDOW, 2)
 
-  /** One call can always use all of its `times`. */
-  constructor(options: BudgetOptions, times: number) {
+  /** One call can always use all of its `times`. What was spent stays spent. */
+  set(options: BudgetOptions, times: number): this {
     this.ratio = options.ratio ?? 0.2
     this.minimum = Math.max(options.minimum ?? 100, times)
+    return this
   }
 
   recordCall(now: number): void {
@@ -56,11 +57,19 @@ export const budgetField = Schema.optional(Schema.Union([
   budgetOptions
 ]))
 
-/** `counts` is false for a borrowed budget, whose owner counts the calls. */
+/** The budget that a policy draws on. `counts` is false for a borrowed one, whose owner counts the calls. */
+export interface Funds {
+  readonly budget: Budget | undefined
+  readonly counts: boolean
+}
+
+/** `before` is what the policy had until its options changed. */
 export const budgetFrom = (
   option: boolean | Budget | BudgetOptions | undefined,
-  times: number
-): { readonly budget: Budget | undefined; readonly counts: boolean } =>
-  option === false || option instanceof Budget
-    ? { budget: option || undefined, counts: false }
-    : { budget: new Budget(option === true ? {} : option ?? {}, times), counts: true }
+  times: number,
+  before?: Funds
+): Funds => {
+  if (option === false || option instanceof Budget) return { budget: option || undefined, counts: false }
+  const budget = before?.counts === true ? before.budget! : new Budget()
+  return { budget: budget.set(option === true ? {} : option ?? {}, times), counts: true }
+}

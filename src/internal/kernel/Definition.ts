@@ -56,6 +56,8 @@ export interface Hooks {
   readonly shedBacklog?: () => void
   /** It has permits, and so counts abandoned work and refuses overdue calls by itself. */
   readonly hasPermits?: boolean
+  /** It refuses nothing, and runs around the real work whatever the mode. */
+  readonly inEveryMode?: boolean
   readonly partitions?: ReadonlyArray<string>
 }
 
