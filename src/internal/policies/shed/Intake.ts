@@ -1,0 +1,147 @@
+import { Cutoff, MAX_BACKLOG } from "./Cutoff.ts"
+import { Levels, type Sender } from "./Levels.ts"
+import { Onset } from "./Onset.ts"
+import { Pace, type Turn } from "./Pace.ts"
+import { ReadyQueue, type Waiter } from "./ReadyQueue.ts"
+import { type Loop, SLICE, Turns, type Work } from "./Turns.ts"
+
+/** The most calls that wait, even in a burst. */
+const MAX_WAITING = 10_000
+
+/**
+ * Decides when the calls of one event loop start, and which never do. All the shedders on that loop share it.
+ *
+ *     serving ── the queue keeps growing, or stands ──▶ shedding ── the loop has time to spare ──▶ serving
+ */
+export class Intake implements Work {
+  private readonly loop: Loop
+  private readonly turns: Turns
+  private readonly queue = new ReadyQueue()
+  private readonly levels = new Levels()
+  private readonly onset = new Onset()
+  private readonly cutoff = new Cutoff()
+  private readonly pace = new Pace()
+  private shedding = false
+  private running = 0
+  /** Whether `onset` is watching a queue, which has not been empty at the end of a turn since. */
+  private hasBacklog = false
+  private idleSince: number | undefined = undefined
+
+  constructor(loop: Loop) {
+    this.loop = loop
+    this.turns = new Turns(loop, this)
+  }
+
+  get isShedding(): boolean {
+    return this.shedding && !this.cutoff.isOver(this.loop.now())
+  }
+
+  /** How long the call that has waited longest has waited so far. */
+  get longestWait(): number {
+    return Math.max(0, this.loop.now() - this.queue.oldestSince)
+  }
+
+  get hasWaiters(): boolean {
+    return this.queue.size > 0
+  }
+
+  get isWatching(): boolean {
+    return this.pace.isOn && (this.hasWaiters ? !this.pace.allows : this.running > 0)
+  }
+
+  /** A call that may start has to report its end. One that is to wait has to be given to `enqueue` at once. */
+  arrive(sender: Sender): "start" | "wait" | "refuse" {
+    const { cutoff, queue } = this
+    const now = this.loop.now()
+    const isInSlice = this.turns.arrived(now)
+    this.levels.count(sender, now)
+    if (this.shedding) this.countSlack(now)
+    if (!this.shedding && isInSlice && queue.size === 0 && this.pace.allows) {
+      this.countStart()
+      return "start"
+    }
+    if (!this.shedding && !this.hasBacklog) {
+      this.hasBacklog = true
+      this.onset.reset(now)
+      cutoff.reset(now)
+    }
+    const level = this.levels.of(sender)
+    cutoff.arrived(level)
+    const isFull = queue.size >= MAX_WAITING && level >= queue.worst!.level
+    const isCut = this.shedding && level >= cutoff.level &&
+      queue.sizeFrom(cutoff.level) - queue.sizeFrom(level + 1) >= cutoff.room
+    if (!isFull && !isCut) return "wait"
+    cutoff.refused(now)
+    return "refuse"
+  }
+
+  enqueue(waiter: Waiter): void {
+    waiter.since = this.loop.now()
+    this.queue.add(waiter, this.levels.of(waiter.sender))
+  }
+
+  leave(waiter: Waiter): void {
+    this.queue.remove(waiter)
+  }
+
+  ended(): void {
+    this.running--
+    this.pace.ended()
+    this.turns.ended()
+  }
+
+  beforeTurn(now: number, turn: Turn): void {
+    this.pace.observe(now, turn)
+    if (!turn.isEmpty || this.hasWaiters || !this.pace.allows) return
+    if (this.shedding) this.idleSince ??= now
+    else if (this.running === 0) this.pace.turnOff()
+  }
+
+  startNext(): boolean {
+    if (!this.hasWaiters || !this.pace.allows) return false
+    this.countStart()
+    this.answer(this.queue.best!, true)
+    return true
+  }
+
+  afterTurn(now: number, started: number): void {
+    const { cutoff, queue } = this
+    if (!this.hasWaiters) this.hasBacklog = false
+    else if (!this.shedding && this.onset.observe(now, queue.size, now - queue.oldestSince, started)) {
+      this.shedding = true
+      this.hasBacklog = false
+      cutoff.refused(now)
+      // A key that has only just begun to flood looked like any other when these calls arrived.
+      queue.regroup((sender) => this.levels.of(sender))
+    }
+    if (this.shedding || this.hasBacklog) cutoff.update(now, queue, SLICE)
+    while (this.hasWaiters && this.mustShed(now)) {
+      cutoff.refused(now)
+      this.answer(queue.worst!, false)
+    }
+  }
+
+  private mustShed(now: number): boolean {
+    const { cutoff, queue } = this
+    if (queue.size > MAX_WAITING) return true
+    const excess = this.shedding ? queue.sizeFrom(cutoff.level) : 0
+    return excess > cutoff.room || (excess > 0 && now - queue.worst!.since > MAX_BACKLOG)
+  }
+
+  private countSlack(now: number): void {
+    this.cutoff.idled(now - (this.idleSince ?? now))
+    this.idleSince = undefined
+    if (this.cutoff.isOver(now)) this.shedding = false
+  }
+
+  private countStart(): void {
+    this.running++
+    this.pace.started()
+    this.cutoff.started()
+  }
+
+  private answer(waiter: Waiter, starts: boolean): void {
+    this.queue.remove(waiter)
+    waiter.answer(starts)
+  }
+}
