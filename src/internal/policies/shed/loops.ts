@@ -2,6 +2,7 @@ import type * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Scheduler from "effect/Scheduler"
+import { InShadow } from "../../compartment/Reporter.ts"
 import { type AnyFiber, clockOf, isManual, nowOn, systemClock } from "../../runtime/clock.ts"
 import { startFiber } from "../../runtime/fibers.ts"
 import { Intake } from "./Intake.ts"
@@ -21,11 +22,14 @@ const loopOf = (clock: Clock.Clock, scheduler: Scheduler.Scheduler): Loop => ({
 /** A simulation has a clock of its own, and so an event loop of its own. */
 const intakes = new WeakMap<Clock.Clock, Intake>()
 
-/** The intake of the fiber's event loop. Under TestClock or `runSync` no call waits for a loop, and there is none. */
+/**
+ * The intake of the fiber's event loop. There is none under TestClock or `runSync`, where no call waits for a loop, nor
+ * for the stand-in of an observed call, which would take the place of a real one.
+ */
 export const intakeOf = (fiber: AnyFiber): Intake | undefined => {
   const clock = clockOf(fiber)
   const scheduler = fiber.getRef(Scheduler.Scheduler)
-  if (scheduler.executionMode === "sync" || isManual(clock)) return undefined
+  if (scheduler.executionMode === "sync" || isManual(clock) || fiber.getRef(InShadow)) return undefined
   if (!intakes.has(clock)) {
     intakes.set(clock, new Intake(loopOf(clock, clock === systemClock ? new Scheduler.MixedScheduler() : scheduler)))
   }
