@@ -18,6 +18,7 @@ import * as F from "../internal/options/fields.ts"
 import type { Rejection } from "../Rejection.ts"
 import { admit, type Handler } from "./internal/admit.ts"
 import type { Site } from "./internal/answer.ts"
+import { Crowding } from "./internal/Crowding.ts"
 import { isIdempotentMethod } from "./internal/idempotence.ts"
 import { answerProblem } from "./internal/problems.ts"
 import { StallGuard } from "./internal/sending.ts"
@@ -67,7 +68,11 @@ export const protect = <S extends Source>(policy: S, options: Options = {}): <E,
 > => {
   const { receiveTimeout = 30_000, sendTimeout = 30_000 } = checkNow("ServerPolicy", optionsSchema, options)
   const choose = source.chooser(policy)
-  const guards = { stalls: new StallGuard(sendTimeout), uploads: new UploadGuard(receiveTimeout) }
+  const guards = {
+    crowding: new Crowding(),
+    stalls: new StallGuard(sendTimeout),
+    uploads: new UploadGuard(receiveTimeout)
+  }
   return (handler, site) => admit(handler, choose, guards, site) as never
 }
 

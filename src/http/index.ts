@@ -1,3 +1,5 @@
 export * as ClientPolicy from "./ClientPolicy.ts"
+export * as Middleware from "./Middleware.ts"
 export * as ServerPolicy from "./ServerPolicy.ts"
+export * as Shutdown from "./Shutdown.ts"
 export * as StatusRoute from "./StatusRoute.ts"

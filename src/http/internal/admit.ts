@@ -7,7 +7,9 @@ import type * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Scope from "effect/Scope"
 import { holdInScope, Repeat, timeLeft } from "../../internal/extension/calls.ts"
 import { failureOf } from "../../internal/extension/errors.ts"
+import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import { ClientMistake, isFault, judgeCause, ServerFault, type Site } from "./answer.ts"
+import type { Crowding } from "./Crowding.ts"
 import { isIdempotentMethod } from "./idempotence.ts"
 import { watchPipelined } from "./pipelining.ts"
 import { answerProblem } from "./problems.ts"
@@ -22,8 +24,9 @@ const holdWhileSending = holdInScope("serving")
 
 export type Handler<E, R> = Effect.Effect<Response, E, R | HttpServerRequest | Scope.Scope>
 
-/** What keeps a slow client from holding a permit. */
+/** What keeps a slow client from holding a permit, and a handler that never waits from slipping past the limit. */
 export interface Guards {
+  readonly crowding: Crowding
   readonly stalls: StallGuard
   readonly uploads: UploadGuard
 }
@@ -32,7 +35,7 @@ export interface Guards {
 export const admit = <E, R>(
   handler: Handler<E, R>,
   choose: (request: HttpServerRequest) => Apply,
-  { stalls, uploads }: Guards,
+  { crowding, stalls, uploads }: Guards,
   site: Site | undefined
 ): Handler<E, R> =>
   // A client that has gone leaves the queue even if its route, once started, cannot be interrupted.
@@ -40,21 +43,29 @@ export const admit = <E, R>(
     Effect.contextWith((context: Context.Context<HttpServerRequest | Scope.Scope>) => {
       const request = Context.get(context, HttpServerRequest)
       watchPipelined(request)
+      crowding.arrived()
       let started = false
-      const work = Effect.withFiber((fiber) => {
+      const handle = (fiber: AnyFiber) => {
         started = true
+        const timed = crowding.time(fiber)
         const watched = timeLeft(fiber) === Infinity
           ? uploads.watch(request, restore(handler))
           : restore(handler)
         return Effect.matchCauseEffect(Effect.provideService(watched, Repeat, undefined), {
-          onSuccess: (response) =>
-            Effect.andThen(
+          onSuccess: (response) => {
+            timed?.()
+            return Effect.andThen(
               isAwaitedUnwatched(request.method, response) ? Effect.void : holdWhileSending,
               isFault(response.status) ? Effect.fail(new ServerFault(request, response)) : Effect.succeed(response)
-            ),
-          onFailure: (cause) => judgeCause(cause, site)
+            )
+          },
+          onFailure: (cause) => {
+            timed?.()
+            return judgeCause(cause, site)
+          }
         })
-      })
+      }
+      const work = Effect.withFiber((fiber) => crowding.before(fiber, handle))
       const send = (response: Response) => stalls.watch(response, Context.get(context, Scope.Scope))
       // Only a read can run twice, and not one that takes over its connection.
       const repeat = HttpMethod.hasBody(request.method) || request.headers.upgrade !== undefined

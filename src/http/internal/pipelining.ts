@@ -38,7 +38,10 @@ export const watchPipelined = (request: HttpServerRequest): void => {
   // Asking an upgrade request for its response would create one.
   if (request.headers.upgrade !== undefined) return
   // This is what `NodeHttpServerRequest.toServerResponse` reads. Other servers have none.
-  const response = (request as { readonly resolvedResponse?: NodeResponse }).resolvedResponse
+  watchPipelinedResponse((request as { readonly resolvedResponse?: NodeResponse }).resolvedResponse)
+}
+
+export const watchPipelinedResponse = (response: NodeResponse | undefined): void => {
   if (response?.socket !== null || response.destroyed) return
   if (response.req.socket.destroyed) return close(response)
   const pipeline = pipelineOf(response.req.socket).add(response)

@@ -18,7 +18,7 @@ const unavailable = ProblemDetails.toResponse({
   detail: "The service cannot take this request now."
 })
 
-const unfinished = ProblemDetails.toResponse({
+export const unfinished: Response = ProblemDetails.toResponse({
   type: ProblemDetails.blankType,
   status: 503,
   title: "Service Unavailable",
