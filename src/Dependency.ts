@@ -1,6 +1,6 @@
 /**
  * One scoped layer for each dependency, with its policies in the safe order. From the inside out: timeout, fleet, rate
- * limit, bulkhead, your own guards, breaker, hedge, retry, deadline.
+ * limit, bulkhead, your own guards, breaker, hedge, retry, shed, deadline.
  *
  * @module
  */
@@ -26,6 +26,7 @@ import type { ownFields } from "./internal/dependency/definitions.ts"
 import { fromConfig } from "./internal/dependency/options.ts"
 import { makeService } from "./internal/dependency/service.ts"
 import type * as Limit from "./Limit.ts"
+import type * as LoadShedder from "./LoadShedder.ts"
 import type * as Policy from "./Policy.ts"
 import type * as RateLimit from "./RateLimit.ts"
 import * as Rejection from "./Rejection.ts"
@@ -49,6 +50,8 @@ export interface Options extends Schema.Struct.Encoded<typeof ownFields> {
   /** Hedges the calls that are `idempotent`. */
   readonly hedge?: Hedge.Settings | undefined
   readonly retry?: Retry.Settings<unknown, unknown> | undefined
+  /** `{}` refuses calls while the event loop is overloaded. For the requests that a service takes in. */
+  readonly shed?: LoadShedder.Settings | undefined
   /** For the whole operation, waits and retries included. For a Stream, until its end. */
   readonly deadline?: TimeLimit | undefined
 }
@@ -89,6 +92,7 @@ export type Errors<Name extends string, O> =
   | If<O, "rateLimit", RateLimit.RateLimitError<Name>>
   | If<O, "bulkhead", Bulkhead.BulkheadError<Name>>
   | If<O, "breaker", CircuitBreaker.CircuitBreakerError<Name>>
+  | If<O, "shed", LoadShedder.OverloadError<Name>>
   | GuardErrors<Name, Guards<O>>
   | ScheduleOf<O>[0]
 
@@ -112,7 +116,8 @@ export type CallOptions<O, R = never> =
     /** Gets the exit of a promise in the call that was interrupted and ran on. An Effect that it returns is run. */
     readonly onLate?: ((exit: Exit.Exit<unknown, unknown>) => Effect.Effect<unknown, unknown, R> | void) | undefined
   }
-  & ([At<O, "bulkhead">] extends [never] ? [At<O, "breaker" | "guards">] extends [never] ? unknown : Execution.Options
+  & ([At<O, "bulkhead">] extends [never] ?
+    [At<O, "breaker" | "guards" | "shed">] extends [never] ? unknown : Execution.Options
     : Bulkhead.CallOptions<Partitions<O>>)
 
 /** Times for one call, in place of the dependency's. */
@@ -147,6 +152,7 @@ export type Shape<Name extends string, O> =
   }
   & { readonly [K in keyof O & "hedge"]: PartIf<O, K, Hedge.Hedge> }
   & { readonly [K in keyof O & "retry"]: PartIf<O, K, Retry.Retry<ScheduleOf<O>[0]>> }
+  & { readonly [K in keyof O & "shed"]: PartIf<O, K, LoadShedder.LoadShedder<Name>> }
   & { readonly [G in Guards<O> as KindOf<G>]: Guard.Guard<GuardErrors<Name, G>> }
 
 type Whole =

@@ -10,6 +10,7 @@ import type { CircuitBreakerError } from "./CircuitBreaker.ts"
 import type { GuardError } from "./Guard.ts"
 import type { BalancerError } from "./internal/balancer/BalancerError.ts"
 import * as internal from "./internal/compartment/rejection.ts"
+import type { OverloadError } from "./LoadShedder.ts"
 import type { RateLimitError } from "./RateLimit.ts"
 
 /** Any refusal by the compartment `Name`. */
@@ -17,6 +18,7 @@ export type Rejection<Name extends string = string> =
   | BulkheadError<Name>
   | CircuitBreakerError<Name>
   | RateLimitError<Name>
+  | OverloadError<Name>
   | GuardError<Name>
   | (BalancerError & { readonly compartment: Name })
 

@@ -18,6 +18,7 @@ import { HolderStats } from "./internal/kernel/Holders.ts"
 import { BreakerStats } from "./internal/policies/breaker/telemetry.ts"
 import { GuardStats } from "./internal/policies/guard/make.ts"
 import { RateLimitStats } from "./internal/policies/rateLimit/make.ts"
+import { ShedStats } from "./internal/policies/shed/make.ts"
 import { clockOf } from "./internal/runtime/clock.ts"
 import type { Rejection } from "./Rejection.ts"
 
@@ -48,6 +49,7 @@ const fields = {
   bulkhead: Schema.optionalKey(BulkheadStats),
   breaker: Schema.optionalKey(BreakerStats),
   rateLimit: Schema.optionalKey(RateLimitStats),
+  shed: Schema.optionalKey(ShedStats),
   hedge: Schema.optionalKey(Schema.Struct({ sent: Schema.Int, won: Schema.Int })),
   balancer: Schema.optionalKey(BalancerStats),
   /** Of a balancer's member. */

@@ -10,6 +10,7 @@ import { bulkheadDefinition } from "../policies/bulkhead/make.ts"
 import { hedgeDefinition } from "../policies/hedge/make.ts"
 import { rateLimitDefinition } from "../policies/rateLimit/make.ts"
 import { retryDefinition } from "../policies/retry/make.ts"
+import { shedDefinition } from "../policies/shed/make.ts"
 import { deadlineDefinition, timeoutDefinition } from "../policies/timeout/make.ts"
 
 const { optional } = Schema
@@ -31,6 +32,7 @@ export const definitionsWith = (guards: ReadonlyArray<Definition>): ReadonlyArra
   breakerDefinition,
   hedgeDefinition,
   retryDefinition,
+  shedDefinition,
   deadlineDefinition
 ]
 

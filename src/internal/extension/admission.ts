@@ -1,6 +1,7 @@
 // How a subpath makes a bulkhead of its own: it gives a `Gate` an `Admission`, which decides who goes next.
 import { Permit } from "../admission/Permit.ts"
 import { frameOf } from "../kernel/Frame.ts"
+import { hasPass } from "../policies/shed/Pass.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
 
 export type { Admission } from "../admission/Admission.ts"
@@ -10,6 +11,7 @@ export { openGate } from "../admission/open.ts"
 export { gateFields, sharingFields } from "../admission/options.ts"
 export { gateKind, statsOf } from "../admission/telemetry.ts"
 export { withHooks } from "../kernel/Definition.ts"
+export { outsideFibers } from "../policies/shed/Pass.ts"
 export type { Permit }
 
 /** The innermost permit around the fiber that `matches`. */
@@ -19,3 +21,6 @@ export const findPermit = (fiber: AnyFiber, matches: (permit: Permit) => boolean
   }
   return undefined
 }
+
+/** Whether a load shedder has admitted the request that the fiber works for. */
+export const hasPassedShedder = (fiber: AnyFiber): boolean => hasPass(frameOf(fiber))

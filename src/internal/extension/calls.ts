@@ -21,3 +21,6 @@ export const markDenied = (fiber: AnyFiber): void => frameOf(fiber)?.attempt?.ma
 
 /** Keeps the permits around a fiber that was just interrupted, for work of its that runs on. */
 export const holdAbandoned = (fiber: AnyFiber): { release(): void } => Hold.forAbandoned(frameOf(fiber))
+
+/** Keeps the permits around a fiber while its response is being sent. */
+export const holdServing = (fiber: AnyFiber): { release(): void } => new Hold(frameOf(fiber), "serving")
