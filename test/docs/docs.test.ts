@@ -70,7 +70,8 @@ it.effect("the manual lists every metric of a dependency", () => {
     guards: [Idle()],
     breaker: {},
     hedge: { delay: "1 second" },
-    retry: {}
+    retry: {},
+    shed: {}
   }) {}
   return Effect.map(Metric.snapshot, (metrics) => {
     const page = read("docs/observability.md")
