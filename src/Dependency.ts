@@ -1,6 +1,6 @@
 /**
- * One scoped layer for each dependency, with its policies in the safe order. From the inside out: timeout, fleet, rate
- * limit, bulkhead, your own guards, breaker, hedge, retry, shed, deadline.
+ * One scoped layer for each dependency, with its policies in the safe order. From the inside out: timeout, rate limit,
+ * fleet, bulkhead, your own guards, breaker, hedge, retry, shed, deadline.
  *
  * @module
  */
@@ -11,7 +11,6 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
-import type * as RateLimiter from "effect/persistence/RateLimiter"
 import type * as Schedule from "effect/Schedule"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
@@ -40,9 +39,9 @@ export type TimeLimit = Duration.Input | { readonly duration: Duration.Input; re
 export interface Options extends Schema.Struct.Encoded<typeof ownFields> {
   /** For one attempt, from when it starts to run. For a Stream, for each element. */
   readonly timeout?: TimeLimit | undefined
+  readonly rateLimit?: RateLimit.Settings | undefined
   /** `FleetBulkhead.make({ ... })`, under the dependency's own name. */
   readonly fleet?: Effect.Effect<Policy.Any, unknown, unknown> | undefined
-  readonly rateLimit?: RateLimit.Settings | undefined
   readonly bulkhead?: Bulkhead.Settings | undefined
   /** Your own, made by `Guard.define`, innermost first. */
   readonly guards?: ReadonlyArray<Guard.Use> | undefined
@@ -85,6 +84,11 @@ export type Partitions<O> = At<O, "bulkhead"> extends infer B
   ? B extends { readonly partitions: infer P } ? keyof P & string : never
   : never
 
+/** The names of the rate limit's quotas. */
+export type Quotas<O> = At<O, "rateLimit"> extends infer R
+  ? R extends { readonly quotas: infer Q } ? keyof Q & string : never
+  : never
+
 /** Exactly the errors that the policies in `O` can raise. */
 export type Errors<Name extends string, O> =
   | If<O, "timeout" | "deadline", Cause.TimeoutError>
@@ -102,7 +106,6 @@ export type LayerError<O> = Effect.Error<At<O, "fleet">>
 /** What the layer requires. */
 export type LayerServices<O> =
   | Exclude<Effect.Services<At<O, "fleet">>, Scope.Scope>
-  | If<O, "rateLimit", RateLimiter.RateLimiter>
   | GuardServices<Guards<O>>
   | ScheduleOf<O>[1]
 
@@ -113,11 +116,13 @@ export type CallOptions<O, R = never> =
     /** `false` makes one attempt only, unless `hedge` is `true`. */
     readonly retry?: boolean | undefined
     readonly hedge?: boolean | undefined
+    /** What each attempt takes from the rate limit's quotas. */
+    readonly cost?: RateLimit.Cost<Quotas<O>> | undefined
     /** Gets the exit of a promise in the call that was interrupted and ran on. An Effect that it returns is run. */
     readonly onLate?: ((exit: Exit.Exit<unknown, unknown>) => Effect.Effect<unknown, unknown, R> | void) | undefined
   }
   & ([At<O, "bulkhead">] extends [never] ?
-    [At<O, "breaker" | "guards" | "shed">] extends [never] ? unknown : Execution.Options
+    [At<O, "rateLimit" | "breaker" | "guards" | "shed">] extends [never] ? unknown : Execution.Options
     : Bulkhead.CallOptions<Partitions<O>>)
 
 /** Times for one call, in place of the dependency's. */
@@ -145,7 +150,7 @@ export type Shape<Name extends string, O> =
     readonly update: (changes: Changes<O>) => Effect.Effect<void, Control.ChangeError>
     readonly timeout: Timeout.Timeout
     readonly fleet: PartIf<O, "fleet", Fleet<O>>
-    readonly rateLimit: PartIf<O, "rateLimit", RateLimit.RateLimit<Name>>
+    readonly rateLimit: PartIf<O, "rateLimit", RateLimit.RateLimit<Name, Quotas<O>>>
     readonly bulkhead: PartIf<O, "bulkhead", Bulkhead.Bulkhead<Name, Partitions<O>>>
     readonly breaker: PartIf<O, "breaker", CircuitBreaker.CircuitBreaker<Name>>
     readonly deadline: Timeout.Timeout

@@ -1,15 +1,11 @@
 import { assert, it } from "@effect/vitest"
-import { Clock, Duration, Effect, Exit, Fiber, Layer, Scope } from "effect"
-import { Dependency, RateLimit, Status, Timeout } from "effect-bulkhead"
-import { RateLimiter } from "effect/persistence"
+import { Clock, Duration, Effect, Exit, Fiber, Scope } from "effect"
+import { Dependency, RateLimit, Timeout } from "effect-bulkhead"
 import { TestClock } from "effect/testing"
-import { observed, resultOf, start, startMany, stateOf } from "./support.ts"
+import { resultOf, start, startMany, stateOf } from "./support.ts"
 
 const make = (settings: Partial<RateLimit.Settings>) =>
-  Effect.flatMap(
-    Layer.build(RateLimit.layerMemory),
-    (limiter) => Effect.provide(RateLimit.make({ name: "maps", limit: 2, window: "1 second", ...settings }), limiter)
-  )
+  RateLimit.make({ name: "maps", limit: 2, window: "1 second", ...settings })
 
 const queue = { size: 20, maxWait: "1 minute" } as const
 
@@ -19,15 +15,16 @@ it.effect("with no queue, a call without a turn is refused and told when to come
     yield* Effect.replicateEffect(rateLimit(Effect.void), 2)
     yield* TestClock.adjust(100)
     const error = yield* Effect.flip(rateLimit(Effect.void))
-    assert.deepStrictEqual(error.retryAfter, Duration.millis(400))
-    assert.strictEqual(error.message, `Rate limit "maps" of 2 calls per 1s is used up. The next turn is in 400ms.`)
-    yield* TestClock.adjust(400)
+    assert.deepStrictEqual(error.retryAfter, Duration.millis(900))
+    assert.strictEqual(error.message, `Rate limit "maps" of 2 calls per 1s is used up. The next turn is in 900ms.`)
+    yield* TestClock.adjust(900)
     assert.strictEqual(yield* resultOf(rateLimit(Effect.void)), "ok")
     assert.include(yield* rateLimit.stats, { admitted: 3, rejected: 1 })
   }))
 
 it.effect.each(
   [
+    { algorithm: "sliding-window", times: [0, 0, 1000, 1000, 2000] },
     { algorithm: "token-bucket", times: [0, 0, 500, 1000, 1500] },
     { algorithm: "fixed-window", times: [0, 0, 1000, 1000, 2000] }
   ] as const
@@ -76,19 +73,6 @@ it.effect("closing refuses every waiter", () =>
     assert.deepStrictEqual([...callers.map(stateOf), yield* resultOf(call)], ["ok", "Closed", "Closed", "Closed"])
   }))
 
-it.effect("a store that does not answer refuses the call after a second, and reads as degraded", () =>
-  observed(() =>
-    Effect.gen(function*() {
-      const frozen = { ...yield* RateLimiter.RateLimiter, consume: () => Effect.never }
-      const options = { name: "maps", limit: 1, window: 1 }
-      const rateLimit = yield* Effect.provideService(RateLimit.make(options), RateLimiter.RateLimiter, frozen)
-      const caller = yield* start(rateLimit(Effect.void))
-      yield* TestClock.adjust("1 second")
-      assert.strictEqual(stateOf(caller), "StoreDown")
-      assert.strictEqual((yield* Status.snapshot).health, "degraded")
-    })
-  ).pipe(Effect.provide(RateLimit.layerMemory)))
-
 class Maps extends Dependency.Service<Maps>()("maps", {
   timeout: 100,
   rateLimit: { limit: 1, window: "1 second", queue: { size: 2, maxWait: "1 minute" } },
@@ -102,4 +86,4 @@ it.effect("in a Dependency, waiting for a turn spends no timeout and is not slow
     assert.deepStrictEqual(callers.map(stateOf), ["ok", "ok", "ok", "Exceeded"])
     assert.isTrue(Maps.refused(yield* Effect.flip(Fiber.join(callers[3]))))
     assert.include(yield* (yield* Maps).breaker.stats, { calls: 3, slowCalls: 0 })
-  }).pipe(Effect.provide(Layer.provide(Maps.layer, RateLimit.layerMemory))))
+  }).pipe(Effect.provide(Maps.layer)))

@@ -7,14 +7,12 @@ import {
   Fallback,
   Hedge,
   Limit,
-  RateLimit,
   Retry,
   Status,
   Timeout,
   Work
 } from "effect-bulkhead"
 import { PrometheusMetrics } from "effect/observability"
-import { RateLimiter } from "effect/persistence"
 import { effectTrial, type Load, promiseTrial } from "../harness/callers.ts"
 import type { Case } from "../harness/suite.ts"
 
@@ -105,28 +103,6 @@ const hedge = (callers: number) => {
       "fixed delay": effectTrial(load, Effect.map(Hedge.make({ delay: 1000 }), (hedge) => () => hedge(work))),
       "percentile": effectTrial(load, Effect.map(Hedge.make({ percentile: 99 }), (hedge) => () => hedge(work))),
       "Effect.race with a delay": effectTrial(load, Effect.succeed(() => Effect.race(bare, Effect.delay(bare, 1000))))
-    }
-  }
-}
-
-const rateLimit = (limit: number, outcome: string): Case => {
-  const options = { limit, window: "1 hour", algorithm: "token-bucket" } as const
-  return {
-    name: `Rate limit, ${outcome}`,
-    unit: "ns/call",
-    contenders: {
-      "effect-bulkhead": effectTrial(
-        one,
-        Effect.map(RateLimit.make({ name: "maps", ...options }), (rateLimit) => () => Effect.exit(rateLimit(bare))),
-        RateLimit.layerMemory
-      ),
-      "Effect's RateLimiter, beneath it": effectTrial(
-        one,
-        RateLimiter.RateLimiter.useSync((limiter) => () =>
-          Effect.exit(Effect.andThen(limiter.consume({ key: "maps", ...options }), bare))
-        ),
-        RateLimit.layerMemory
-      )
     }
   }
 }
@@ -239,8 +215,6 @@ export const cases: ReadonlyArray<Case> = [
   ...sizes(100, sharing),
   crowd,
   ...sizes(10, hedge),
-  rateLimit(1e12, "admitted"),
-  rateLimit(1, "refused"),
   ...sizes(10, streams),
   ...sizes(1000, windows),
   ...sizes(10_000, lastGood),

@@ -1,7 +1,5 @@
 import { assert, describe, it } from "@effect/vitest"
 import { Clock, Effect, Fiber, Schedule, Stream } from "effect"
-import { RateLimit } from "effect-bulkhead"
-import { RateLimiter } from "effect/persistence"
 import { TestClock } from "effect/testing"
 import { dependency, inTurn, refused } from "../errors/support.ts"
 import { source } from "../streams/support.ts"
@@ -107,17 +105,3 @@ it.effect("a closed dependency whose type has no rejection dies, and starts noth
     assert.include(yield* defectOf(api.protect(work)), `Dependency "api" is closed`)
     assert.isEmpty(starts)
   }))
-
-it.effect("a turn that the store gives after the rate limit has closed starts nothing", () =>
-  Effect.gen(function*() {
-    const limiter = yield* RateLimiter.RateLimiter
-    const slow = { ...limiter, consume: (options: never) => Effect.delay(limiter.consume(options), 100) }
-    const { starts, work } = inTurn(Effect.void)
-    const caller = yield* RateLimit.make({ name: "api", limit: 1, window: 1000 }).pipe(
-      Effect.flatMap((limit) => start(limit(work))),
-      Effect.scoped,
-      Effect.provideService(RateLimiter.RateLimiter, slow as never)
-    )
-    yield* TestClock.adjust(100)
-    assert.deepStrictEqual([stateOf(caller), starts], ["Closed", []])
-  }).pipe(Effect.provide(RateLimit.layerMemory)))

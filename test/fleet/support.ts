@@ -2,7 +2,7 @@ import { Clock, Context, Effect, Latch, Layer, Option, type Scope } from "effect
 import { RateLimit } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 import { RedisConnection } from "effect-bulkhead/redis"
-import { RateLimiter, Redis } from "effect/persistence"
+import { Redis } from "effect/persistence"
 import { TestClock } from "effect/testing"
 import type { Report, Store } from "../../src/fleet/internal/protocol.ts"
 import { redisServer } from "../redis.ts"
@@ -64,8 +64,7 @@ export const connect = Effect.fnUntraced(function*(
 
 export const rateLimitAt = (redis: Redis.Redis["Service"], options: RateLimit.Options) =>
   RateLimit.make(options).pipe(
-    Effect.provideServiceEffect(RateLimiter.RateLimiter, RateLimiter.make),
-    Effect.provideServiceEffect(RateLimiter.RateLimiterStore, RateLimiter.makeStoreRedis()),
+    Effect.provide(Layer.fresh(RateLimit.layerRedis)),
     Effect.provideService(Redis.Redis, redis)
   )
 

@@ -33,7 +33,7 @@ const sharesLimits = Effect.fnUntraced(function*(connectAgain: ReturnType<typeof
     yield* api.finish
     assert.strictEqual(yield* Fiber.join(waiter), 0)
 
-    for (const algorithm of ["token-bucket", "fixed-window"] as const) {
+    for (const algorithm of ["sliding-window", "token-bucket", "fixed-window"] as const) {
       const options = { name: `${name} ${algorithm}`, limit: 2, window: "1 hour", algorithm } as const
       const [x, y] = [yield* rateLimitAt(one.redis, options), yield* rateLimitAt(other.redis, options)]
       const results = yield* Effect.forEach([x, y, x], (limit) => resultOf(limit(Effect.void)))
@@ -69,7 +69,7 @@ describeWithRedis("two processes share a fleet limit and a rate limit", () => {
       const [a, b] = [yield* join(one.store, { limit: 2, lease }), yield* join(other.store, { limit: 2, lease })]
       const rateLimit = yield* rateLimitAt(one.redis, { name: "rate", limit: 2, window: "1 hour" })
       const call = yield* start(a(rateLimit(Effect.never)))
-      yield* untilAnswer(replica, /ratelimiter/, "KEYS", "*")
+      yield* untilAnswer(replica, /v2:rate/, "KEYS", "*")
       yield* failover
 
       const primaryId = /run_id:\w+/.exec(yield* command<string>(replica, "INFO", "server"))![0]

@@ -13,7 +13,6 @@ import {
   Timeout,
   Work
 } from "effect-bulkhead"
-import type { RateLimiter } from "effect/persistence"
 import { exactly } from "./exactly.ts"
 
 class QuoteError extends Data.TaggedError("QuoteError")<{ readonly status: number }> {}
@@ -132,7 +131,7 @@ exactly<Bulkhead.Stats, never, Delivery>()(Delivery.use(({ bulkhead }) => bulkhe
 exactly<undefined, never, Db>()(Db.useSync(({ breaker }) => breaker))
 
 export const layers: [
-  Layer.Layer<Paced, never, RateLimiter.RateLimiter>,
+  Layer.Layer<Paced>,
   Layer.Layer<Delivery | Db, Config.ConfigError>,
   Layer.Layer<Delivery>
 ] = [

@@ -103,6 +103,10 @@ export class Assembly {
       const own = hooks.forCall === undefined ? policy : hooks.forCall(call)
       if (own !== undefined) applied.push(observer === undefined ? own : observer.counted(key, own))
     }
+    for (const { hooks, key } of this.parts) {
+      const check = hooks.beforeCall?.(call)
+      if (check !== undefined) applied.push(observer === undefined ? check : observer.counted(key, check))
+    }
     const canTimeOut = (this.options.timeout ?? this.options.deadline ?? call.timeout ?? call.deadline) !== undefined
     const ifOverdue = this.hasPermits ? undefined : canTimeOut ? this.timeOut : interrupt
     return new Pipeline(calls, call, applied, this.refuseAsClosed, ifOverdue)

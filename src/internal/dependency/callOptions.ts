@@ -10,6 +10,7 @@ export const CALL_FIELDS: ReadonlyArray<string> = [
   "deadline",
   "retry",
   "hedge",
+  "cost",
   "onLate"
 ]
 
@@ -20,6 +21,7 @@ export interface CallInput extends ClaimInput {
   readonly deadline?: unknown
   readonly retry?: boolean | undefined
   readonly hedge?: boolean | undefined
+  readonly cost?: unknown
   readonly onLate?: ((exit: AnyExit) => unknown) | undefined
 }
 
@@ -35,7 +37,7 @@ const millisOf = (input: unknown): number | undefined => input === undefined ? u
 /** The checked options, or what is wrong with them. */
 export const checkCall = (rules: CallRules, input: CallInput, idempotent: boolean): CheckedCall | Error => {
   if (typeof input !== "object" || input === null) return invalidCall(rules, "options", "an object", input)
-  const { hedge, onLate, retry } = input
+  const { cost, hedge, onLate, retry } = input
   const timeout = millisOf(input.timeout)
   const deadline = millisOf(input.deadline)
   const flag = FLAGS.find((field) => typeof (input[field] ?? false) !== "boolean")
@@ -48,5 +50,5 @@ export const checkCall = (rules: CallRules, input: CallInput, idempotent: boolea
   }
   if (onLate !== undefined && typeof onLate !== "function") return invalidCall(rules, "onLate", "a function", onLate)
   return checkClaim(rules, input) ??
-    { claim: input, idempotent: input.idempotent ?? idempotent, timeout, deadline, retry, hedge, onLate }
+    { claim: input, idempotent: input.idempotent ?? idempotent, timeout, deadline, retry, hedge, cost, onLate }
 }

@@ -25,8 +25,8 @@ const fleetDefinition: Definition<Effect.Effect<Wrap, unknown, unknown>> = {
 /** Every policy that a dependency can have, innermost first, in the safe order. */
 export const definitionsWith = (guards: ReadonlyArray<Definition>): ReadonlyArray<Definition> => [
   timeoutDefinition,
-  fleetDefinition,
   rateLimitDefinition,
+  fleetDefinition,
   bulkheadDefinition,
   ...guards,
   breakerDefinition,

@@ -15,6 +15,8 @@ export interface CallSettings {
   readonly deadline?: number | undefined
   readonly retry?: boolean | undefined
   readonly hedge?: boolean | undefined
+  /** As the user wrote it: the rate limit checks it. */
+  readonly cost?: unknown
 }
 
 /** The dependency that a policy is being made for. */
@@ -42,6 +44,8 @@ export interface Definition<Options = never> {
 export interface Hooks {
   /** The policy for a call with these settings, or `undefined` to leave it out. */
   readonly forCall?: (settings: CallSettings) => Wrap | undefined
+  /** Goes around all the policies, to turn away before any wait a call that this one could never start. */
+  readonly beforeCall?: (settings: CallSettings) => Wrap | undefined
   /** Takes its new options, already checked, and keeps its state. It cannot fail. */
   readonly update?: (options: never, owner: Owner) => void
   /** Its error for a call that comes after the dependency has closed. */

@@ -12,7 +12,6 @@ import {
   Retry,
   Timeout
 } from "effect-bulkhead"
-import type { RateLimiter } from "effect/persistence"
 import { type AnyEffect, type AnyStream, classify, type Note } from "./work.ts"
 
 export interface Wrapper {
@@ -21,7 +20,7 @@ export interface Wrapper {
   readonly stats?: Effect.Effect<unknown>
 }
 
-export type Made = Effect.Effect<Wrapper, never, Scope.Scope | RateLimiter.RateLimiter>
+export type Made = Effect.Effect<Wrapper, never, Scope.Scope>
 
 /** What a policy that acts is made from. */
 export interface Setup {

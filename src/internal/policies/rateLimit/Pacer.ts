@@ -1,161 +1,172 @@
 import * as Duration from "effect/Duration"
-import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import type * as RateLimiter from "effect/persistence/RateLimiter"
-import type { BulkheadError } from "../../admission/BulkheadError.ts"
-import { Fifo } from "../../admission/Fifo.ts"
-import { Gate } from "../../admission/Gate.ts"
+import type { Reason as GateReason } from "../../admission/BulkheadError.ts"
+import { Gate, type GateSettings } from "../../admission/Gate.ts"
+import type { Classifier } from "../../compartment/Classifier.ts"
 import { annotate, Reporter } from "../../compartment/Reporter.ts"
+import type { Claim } from "../../kernel/Claim.ts"
 import { ownTimeLeft } from "../../kernel/deadline.ts"
 import type { Drainable } from "../../kernel/drain.ts"
-import { CurrentFrame, type Frame, isNoWait } from "../../kernel/Frame.ts"
-import { type Guarding, GuardRunner } from "../../kernel/GuardRunner.ts"
+import { type Frame, isNoWait } from "../../kernel/Frame.ts"
+import type { Guarding } from "../../kernel/GuardRunner.ts"
 import { Refusals } from "../../kernel/Refusals.ts"
-import { staged } from "../../kernel/Step.ts"
-import { type Decision, type Refusal, refusal, type Ticket } from "../../kernel/Ticket.ts"
-import { TimeLimit, TimeoutClock } from "../../kernel/TimeLimit.ts"
+import { type Decision, type Refusal, refusal } from "../../kernel/Ticket.ts"
 import { type AnyFiber, clockOf, EPSILON, nowOn } from "../../runtime/clock.ts"
-import { whenOpen } from "../../runtime/fibers.ts"
-import type { settings } from "./options.ts"
+import type { Answer, Receipt, Shortage } from "./Account.ts"
+import { Asking } from "./Asking.ts"
+import { amountOf, type Cost, ONE_CALL, tooHeavy } from "./cost.ts"
 import { rateLimitRejection, type Reason } from "./RateLimitError.ts"
+import { Request } from "./Request.ts"
+import type { Rules } from "./Rules.ts"
+import { Supply } from "./Supply.ts"
+import { Turn } from "./Turn.ts"
+import { TurnQueue } from "./TurnQueue.ts"
 
-type Answer = Ticket | Refusal<Reason>
+export const CLOSED: Refusal<Reason> = refusal({ _tag: "Closed" })
 
-/** How long the store has to answer. Without a limit, a frozen Redis would hang every caller. */
-const STORE_TIMEOUT = 1000
+/** The gate waits a moment longer, so that a turn which comes at the very end of `maxWait` is still taken. */
+const gateSettings = ({ queue }: Rules): GateSettings => ({
+  queue: queue && { size: queue.size, maxWait: queue.maxWait && queue.maxWait + 2 * EPSILON }
+})
 
-const TURN: Ticket = { _tag: "Admit", needs: "nothing" }
-const CLOSED: Refusal<Reason> = refusal({ _tag: "Closed" })
-
-/**
- * Gives out a rate limiter's turns. Callers that have to wait stand in line at a gate of one, and only the first asks
- * the store, when its turn is due. No turn is booked ahead, so a waiter that leaves wastes none.
- */
+/** The guard of a rate limit. A call takes its turn at once if nobody waits, and otherwise joins a gate's queue. */
 export class Pacer implements Guarding<Reason>, Drainable {
   readonly name: string
-  readonly options: typeof settings.Type
   readonly refusals: Refusals<Reason>
+  readonly supply: Supply
   /** Opens as soon as the rate limit closes: it does not follow running work, so it has nothing to wait for. */
   readonly drained: Latch.Latch = Latch.makeUnsafe()
-  private readonly turnstile: Gate
-  private readonly inLine: GuardRunner<BulkheadError["reason"]>
-  private readonly consume: Effect.Effect<unknown, RateLimiter.RateLimiterError | Error>
-  private turns = 0
-  private waiters = 0
-  private storeFailed = false
-  /** Before this time the store is known to say no. */
-  private nextTurn = -Infinity
+  /** It is only a waiting room: each of its permits goes back as soon as its caller has woken. */
+  private readonly gate: Gate
+  private readonly queue: TurnQueue
 
-  constructor(options: typeof settings.Type, limiter: RateLimiter.RateLimiter, reporter: Reporter) {
-    const { algorithm = "token-bucket", limit, queue, window } = options
-    const name = this.name = reporter.name
-    const silent = new Reporter(name)
-    this.options = options
+  constructor(rules: Rules, classifier: Classifier, reporter: Reporter) {
+    this.name = reporter.name
     this.refusals = new Refusals(rateLimitRejection, reporter)
-    this.turnstile = new Gate({ limit: 1, queue, admission: (gate) => new Fifo(gate) }, silent)
-    this.inLine = new GuardRunner(this.turnstile)
-    const request = { key: `effect-bulkhead:v1:rate:{${encodeURIComponent(name)}}`, algorithm, limit, window }
-    this.consume = staged(
-      new TimeLimit(new TimeoutClock(silent), STORE_TIMEOUT, true, false),
-      Effect.suspend(() => limiter.consume(request))
-    ) as Pacer["consume"]
-  }
-
-  get admitted(): number {
-    return this.turns
+    this.supply = new Supply(rules, classifier, reporter, () => this.queue.reconsider())
+    this.gate = new Gate({
+      ...gateSettings(rules),
+      limit: Number.MAX_SAFE_INTEGER,
+      admission: (gate) => new TurnQueue(gate, this.supply),
+      share: (gate) => gate.admission
+    }, new Reporter(this.name))
+    this.queue = this.gate.admission as TurnQueue
   }
 
   get queued(): number {
-    return this.waiters
+    return this.queue.queued
   }
 
-  get isStoreDown(): boolean {
-    return this.storeFailed
+  update(rules: Rules): void {
+    this.supply.rules = rules
+    this.gate.update(gateSettings(rules))
+    this.queue.reconsider()
   }
 
-  decide(caller: AnyFiber, enclosing: Frame | undefined): Decision<Reason> {
-    if (this.turnstile.isClosed) return CLOSED
-    if (this.waiters > 0 || nowOn(clockOf(caller)) < this.nextTurn - EPSILON) return this.queue(caller, enclosing)
-    return after(this.ask(caller), (answer) => answer ?? this.queue(caller, enclosing))
+  /** The refusal of a cost that can never fit. */
+  tooHeavy(cost: Cost): Refusal<Reason> | undefined {
+    const quota = tooHeavy(this.supply.rules.quotas, cost)
+    if (quota === undefined) return undefined
+    const { limit, name, window } = quota
+    return refusal({ _tag: "TooHeavy", quota: name!, cost: amountOf(cost, quota), limit, windowMillis: window })
+  }
+
+  decide(caller: AnyFiber, enclosing: Frame | undefined, claim: Claim, cost: Cost = ONE_CALL): Decision<Reason> {
+    const refused = this.gate.isClosed ? CLOSED : this.tooHeavy(cost)
+    if (refused !== undefined) return refused
+    const { supply } = this
+    const account = supply.open(caller)
+    const clock = clockOf(caller)
+    const now = nowOn(clock)
+    if (this.queue.queued > 0 || supply.throttling.heldUntil(claim.key) > now + EPSILON) {
+      return this.wait(caller, enclosing, claim, cost, undefined)
+    }
+    const answer = account.take(cost, now)
+    if (answer?._tag === "Receipt") return new Turn(supply, answer, cost, claim.key, clock, now)
+    if (answer !== undefined) return this.wait(caller, enclosing, claim, cost, answer)
+    const next = (answer: Answer): Decision<Reason> => {
+      if (answer === undefined) return this.decide(caller, enclosing, claim, cost)
+      if (answer._tag === "Receipt") return this.start(caller, claim, cost, answer)
+      return answer._tag === "Shortage" ? this.wait(caller, enclosing, claim, cost, answer) : refusal(answer)
+    }
+    const asking = new Asking(cost, next, (receipt) => supply.giveBack(receipt, cost, nowOn(clock)))
+    account.ask!([asking])
+    return asking
   }
 
   close(): boolean {
-    this.turnstile.close()
+    this.gate.close()
     this.drained.openUnsafe()
     return false
   }
 
   halt(): void {}
 
-  /** Undefined if the store has no turn now. */
-  private ask(caller: AnyFiber): Effect.Effect<Answer | undefined> {
-    return Effect.match(this.consume, {
-      onSuccess: () => {
-        this.storeFailed = false
-        if (this.turnstile.isClosed) return CLOSED
-        this.turns++
-        return TURN
-      },
-      onFailure: (error) => {
-        const exceeded = "reason" in error && error.reason._tag === "RateLimitExceeded" ? error.reason : undefined
-        this.storeFailed = exceeded === undefined
-        if (exceeded === undefined) return refusal({ _tag: "StoreDown", detail: error.message })
-        this.nextTurn = nowOn(clockOf(caller)) + Math.max(1, Duration.toMillis(exceeded.retryAfter))
-        return undefined
-      }
-    })
-  }
-
-  private queue(caller: AnyFiber, enclosing: Frame | undefined): Decision<Reason> {
+  /** Starts a call that has waited for its receipt. */
+  private start(caller: AnyFiber, { key }: Claim, cost: Cost, receipt: Receipt): Decision<Reason> {
     const clock = clockOf(caller)
-    const since = nowOn(clock)
-    const patience = Math.min(this.options.queue?.maxWait ?? 0, ownTimeLeft(enclosing, caller)) + EPSILON
-    const noRoom = this.waiters >= this.turnstile.places.size || isNoWait(enclosing, caller)
-    if (noRoom || this.millisUntilTurn(since) > patience) return this.exceeded(since)
-    const poll: Effect.Effect<Answer> = Effect.suspend(() => {
-      if (this.nextTurn > since + patience) return Effect.succeed(this.exceeded(nowOn(clock)))
-      const due = Effect.sleep(Math.max(0, this.nextTurn - nowOn(clock)))
-      return Effect.flatMap(Effect.andThen(due, this.ask(caller)), (answer) => answer ? Effect.succeed(answer) : poll)
-    })
-    const first = staged(this.inLine, Effect.raceFirst(poll, Effect.as(whenOpen(this.drained), CLOSED)))
-    const answered = Effect.catch(
-      first as Effect.Effect<Answer, BulkheadError>,
-      (error) => Effect.succeed(error.reason._tag === "Closed" ? CLOSED : this.exceeded(nowOn(clock)))
-    )
-    this.waiters++
-    const leave = (): void => {
-      this.waiters--
-      annotate(caller, "rate_limit.wait_ms", nowOn(clock) - since)
+    const now = nowOn(clock)
+    if (this.gate.isClosed) {
+      this.supply.giveBack(receipt, cost, now)
+      return CLOSED
     }
-    return after(answered, (answer) => (leave(), answer), leave)
+    receipt.start(now)
+    return new Turn(this.supply, receipt, cost, key, clock, now)
   }
 
-  /** When a newcomer would get its turn, if no other process takes one. */
-  private millisUntilTurn(now: number): number {
-    const { algorithm, limit, window } = this.options
-    const ahead = algorithm === "fixed-window"
-      ? Math.floor(this.waiters / limit) * window
-      : this.waiters * window / limit
-    return Math.max(0, this.nextTurn - now) + ahead
+  private wait(
+    caller: AnyFiber,
+    enclosing: Frame | undefined,
+    claim: Claim,
+    cost: Cost,
+    shortage: Shortage | undefined
+  ): Decision<Reason> {
+    const clock = clockOf(caller)
+    const now = nowOn(clock)
+    if (this.gate.places.size === 0 || isNoWait(enclosing, caller)) return this.noTurn(claim, shortage, now)
+    const patience = Math.min(this.supply.rules.queue!.maxWait, ownTimeLeft(enclosing, caller))
+    const request = new Request(claim, cost, clock, now, now + patience)
+    return this.follow(caller, request, this.gate.decide(caller, enclosing, request))
   }
 
-  private exceeded(now: number): Refusal<Reason> {
-    const retryAfter = Math.max(1, Math.ceil(this.millisUntilTurn(now) - EPSILON))
-    const { limit, window } = this.options
-    return refusal({ _tag: "Exceeded", limit, windowMillis: window }, Duration.millis(retryAfter))
+  /** Turns the gate's decision into the rate limit's. */
+  private follow(caller: AnyFiber, request: Request, decision: Decision<GateReason>): Decision<Reason> {
+    const { answer, clock, cost } = request
+    if (decision._tag === "Wait") {
+      const stopWaiting = () => annotate(caller, "rate_limit.wait_ms", nowOn(clock) - request.since)
+      return {
+        _tag: "Wait",
+        until: decision.until,
+        next: () => (stopWaiting(), this.follow(caller, request, decision.next())),
+        cancel: () => (stopWaiting(), decision.cancel?.(), this.giveBack(request))
+      }
+    }
+    if (decision._tag === "Admit") {
+      decision.release!(undefined)
+      return this.start(caller, request, cost, answer as Receipt)
+    }
+    this.giveBack(request)
+    if (decision.reason._tag === "Closed") return CLOSED
+    if (answer?._tag === "StoreDown") return refusal(answer)
+    return this.tooHeavy(cost) ?? this.noTurn(request, answer?._tag === "Shortage" ? answer : undefined, nowOn(clock))
   }
-}
 
-/** Decides once `effect` has its value. That runs outside the caller's frames, as asking the store is not its work. */
-const after = <A>(
-  effect: Effect.Effect<A>,
-  next: (value: A) => Decision<Reason>,
-  cancel?: () => void
-): Decision<Reason> => {
-  let value: A
-  const until = Effect.updateContext<A, never, never, never>(
-    Effect.map(effect, (result) => value = result),
-    (context) => CurrentFrame.hide(context)
-  )
-  return { _tag: "Wait", until, next: () => next(value), cancel: () => cancel?.() }
+  private giveBack({ answer, clock, cost }: Request): void {
+    if (answer?._tag === "Receipt") this.supply.giveBack(answer, cost, nowOn(clock))
+  }
+
+  /** `retryAfter` is when a newcomer would get its turn, if no other process takes one. */
+  private noTurn({ key }: Claim, own: Shortage | undefined, now: number): Refusal<Reason> {
+    const { queue, supply } = this
+    const shortage = own ?? queue.shortage
+    const turnAt = Math.max(now, shortage?.at ?? now) + queue.millisFor(queue.queued)
+    const heldUntil = supply.throttling.heldUntil(key)
+    const retryAfter = Duration.millis(Math.max(1, Math.ceil(Math.max(turnAt, heldUntil) - now - EPSILON)))
+    if (heldUntil > now || (shortage !== undefined && shortage.quota === undefined)) {
+      return refusal({ _tag: "Throttled" }, retryAfter)
+    }
+    const { limit, name, window } = shortage?.quota ?? supply.rules.quotas[0]
+    const reason = { _tag: "Exceeded", limit, windowMillis: window } as const
+    return refusal(name === undefined ? reason : { ...reason, quota: name }, retryAfter)
+  }
 }

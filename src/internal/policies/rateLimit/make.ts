@@ -1,65 +1,97 @@
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as RateLimiter from "effect/persistence/RateLimiter"
-import * as Schema from "effect/Schema"
+import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
+import type { Classifier } from "../../compartment/Classifier.ts"
 import { registerCompartment } from "../../compartment/description.ts"
-import { type Kind, register } from "../../compartment/Registry.ts"
+import { register } from "../../compartment/Registry.ts"
 import type { Reporter } from "../../compartment/Reporter.ts"
-import { counter, gauge } from "../../compartment/series.ts"
+import { type CallRules, checkClaim, type ClaimInput, invalidCall } from "../../kernel/Claim.ts"
 import { type Definition, withHooks } from "../../kernel/Definition.ts"
-import { guardPolicy } from "../../kernel/GuardRunner.ts"
-import { Refusals } from "../../kernel/Refusals.ts"
-import { refusal } from "../../kernel/Ticket.ts"
+import { type Guarding, guardPolicy, GuardRunner } from "../../kernel/GuardRunner.ts"
+import { invalid, type Wrap, wrapWith } from "../../kernel/policy.ts"
+import { checkCost, type Cost } from "./cost.ts"
 import { settings } from "./options.ts"
-import { Pacer } from "./Pacer.ts"
-import { rateLimitRejection, type Reason } from "./RateLimitError.ts"
+import { CLOSED, Pacer } from "./Pacer.ts"
+import type { Reason } from "./RateLimitError.ts"
+import { defaults, rulesOf } from "./Rules.ts"
+import { hasRemoteLimiter, storeIn } from "./store.ts"
+import { rateLimitKind, statsOf } from "./telemetry.ts"
 
-export const RateLimitStats = Schema.Struct({
-  limit: Schema.Int,
-  windowMillis: Schema.Finite,
-  queued: Schema.Int,
-  admitted: Schema.Int,
-  rejected: Schema.Int
+export { RateLimitStats } from "./telemetry.ts"
+
+type Settings = typeof settings.Type
+
+const guardFor = (pacer: Pacer, cost: Cost): Guarding<Reason> => ({
+  name: pacer.name,
+  refusals: pacer.refusals,
+  decide: (caller, enclosing, claim) => pacer.decide(caller, enclosing, claim, cost)
 })
 
-const statsOf = ({ admitted, options, queued, refusals }: Pacer): typeof RateLimitStats.Type => ({
-  limit: options.limit,
-  windowMillis: options.window,
-  queued,
-  admitted,
-  rejected: refusals.total
-})
-
-const kind: Kind<Pacer> = {
-  id: "rate limit",
-  series: () => [
-    gauge("rate_limit.queued", "Calls that wait for a turn", (pacer) => pacer.queued),
-    counter("rate_limit.admitted", "Turns given out", (pacer) => pacer.admitted),
-    ...Refusals.series<Pacer>("rate_limit.rejections", "Calls that got no turn", rateLimitRejection.reasons)
-  ],
-  status: (pacer) => ({
-    rateLimit: statsOf(pacer),
-    problems: pacer.isStoreDown ? ["the rate limit's store did not answer"] : []
+const policyOf = <P>(pacer: Pacer): P => {
+  const rules: CallRules = {
+    subject: `rate limit ${JSON.stringify(pacer.name)}`,
+    fields: ["key", "priority", "cost"],
+    partitions: undefined
+  }
+  const costOf = (input: unknown) => checkCost(rules, pacer.supply.rules.quotas, input)
+  const policy = guardPolicy<P & Wrap, Reason>(pacer, {
+    stats: Effect.sync(() => statsOf(pacer)),
+    with: (call: ClaimInput & { readonly cost?: unknown }) => {
+      const cost = Predicate.isObject(call)
+        ? checkClaim(rules, call) ?? costOf(call.cost)
+        : invalidCall(rules, "options", "an object", call)
+      return cost instanceof Error
+        ? guardPolicy(pacer, undefined, cost)
+        : guardPolicy(guardFor(pacer, cost), undefined, call)
+    }
+  })
+  return withHooks(policy, {
+    drainable: pacer,
+    refuseAsClosed: (caller) => pacer.refusals.reject(CLOSED, caller),
+    update: (options: Settings) => pacer.update(rulesOf(options)),
+    forCall: (call) => {
+      if (call.cost === undefined) return policy
+      const cost = costOf(call.cost)
+      return cost instanceof Error ? invalid(cost) : wrapWith(new GuardRunner(guardFor(pacer, cost)))
+    },
+    beforeCall: (call) => {
+      if (call.cost === undefined) return undefined
+      const cost = costOf(call.cost)
+      if (cost instanceof Error) return invalid(cost)
+      const refused = pacer.tooHeavy(cost)
+      return refused && (() => Effect.withFiber((fiber) => Effect.fail(pacer.refusals.reject(refused, fiber))))
+    }
   })
 }
 
+/** Counting in this process alone would give each process of a fleet the whole quota. */
+const ambiguousStore = (name: string): Error =>
+  new Cause.IllegalArgumentError(
+    `Rate limit ${JSON.stringify(name)} does not use Effect's RateLimiter, which is provided on a shared store. ` +
+      "Provide RateLimit.layerRedis to share the limit among processes, or RateLimit.layerMemory to keep it in this one."
+  )
+
 export const makeRateLimit = <P>(
-  options: typeof settings.Type,
-  reporter: Reporter
-): Effect.Effect<P, never, Scope.Scope | RateLimiter.RateLimiter> =>
+  options: Settings,
+  reporter: Reporter,
+  classifier: Classifier
+): Effect.Effect<P, never, Scope.Scope> =>
   Effect.gen(function*() {
-    const pacer = new Pacer(options, yield* RateLimiter.RateLimiter, reporter)
+    const fiber = yield* Effect.fiber
+    const hasStore = storeIn(fiber.context) !== undefined
+    if (!hasStore && hasRemoteLimiter(fiber.context)) return yield* Effect.die(ambiguousStore(reporter.name))
+    const pacer = new Pacer(rulesOf(options), classifier, reporter)
     yield* registerCompartment(reporter.name)
-    yield* register(kind, reporter.name, pacer)
-    yield* Effect.addFinalizer(() => Effect.sync(() => pacer.close()))
-    return withHooks(guardPolicy<P, Reason>(pacer, { stats: Effect.sync(() => statsOf(pacer)) }), {
-      drainable: pacer,
-      refuseAsClosed: (caller) => pacer.refusals.reject(refusal({ _tag: "Closed" }), caller)
-    })
+    yield* register(rateLimitKind, reporter.name, pacer)
+    yield* Effect.addFinalizer(() => Effect.suspend(() => (pacer.close(), pacer.supply.account?.close ?? Effect.void)))
+    if (hasStore) pacer.supply.open(fiber)
+    return policyOf<P>(pacer)
   })
 
-export const rateLimitDefinition: Definition<typeof settings.Type> = {
+export const rateLimitDefinition: Definition<Settings> = {
   key: "rateLimit",
   schema: settings,
-  make: (options, { reporter }) => makeRateLimit(options, reporter)
+  defaults,
+  make: (options, { classifier, reporter }) => makeRateLimit(options, reporter, classifier)
 }

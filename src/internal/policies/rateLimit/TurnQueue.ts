@@ -1,0 +1,183 @@
+import type { Admission } from "../../admission/Admission.ts"
+import type { Gate } from "../../admission/Gate.ts"
+import type { Permit } from "../../admission/Permit.ts"
+import { Keys, type Lane } from "../../admission/sharing/Keys.ts"
+import { Partitions } from "../../admission/sharing/Partitions.ts"
+import { Waiters } from "../../admission/sharing/Waiters.ts"
+import { EPSILON, nowOn } from "../../runtime/clock.ts"
+import { type Timer, Timers } from "../../runtime/Timers.ts"
+import type { Answer, Question, Receipt, Shortage } from "./Account.ts"
+import { tooHeavy } from "./cost.ts"
+import type { Request } from "./Request.ts"
+import type { Supply } from "./Supply.ts"
+
+const requestOf = (permit: Permit): Request => permit.claim as Request
+
+/**
+ * The callers that wait for a turn, in a bulkhead's order: by priority, then in turn among keys. Nobody passes the
+ * first, so small costs cannot starve a big one. No turn is booked ahead, so a waiter that leaves wastes none.
+ */
+export class TurnQueue implements Admission {
+  private readonly gate: Gate
+  private readonly supply: Supply
+  private readonly keys = new Keys(undefined)
+  private readonly partitions = new Partitions({})
+  private readonly waiters = new Waiters(this.partitions)
+  private readonly timers = new Timers<void>(() => this.reconsider())
+  private timer: Timer<void> | undefined = undefined
+  /** The first waiter, while it is known not to fit. */
+  private blocked: Permit | undefined = undefined
+  private latest: Shortage | undefined = undefined
+  /** When the first of the keys that are paused by themselves may go on. */
+  private releaseAt = Infinity
+  private unanswered = 0
+  /** How many waiters the store served when it was last asked. It is asked for about twice as many. */
+  private served = 0
+
+  constructor(gate: Gate, supply: Supply) {
+    this.gate = gate
+    this.supply = supply
+  }
+
+  get queued(): number {
+    return this.waiters.length
+  }
+
+  /** What last held up a first waiter. */
+  get shortage(): Shortage | undefined {
+    return this.latest
+  }
+
+  arrive(permit: Permit): void {
+    const request = requestOf(permit)
+    this.waiters.add(permit, this.keys.get(request.key), this.partitions.all[0])
+    this.advance()
+    if (permit.line === undefined) return
+    const mayWait = this.soonestFor(permit) <= request.until + EPSILON
+    if (mayWait && permit.takePlace()) return
+    const refused = mayWait ? this.waiters.displacedBy(permit) : permit
+    if (refused !== permit) permit.takePlaceOf(refused)
+    this.decide(refused, undefined)
+    this.advance()
+  }
+
+  leave(permit: Permit, isServed = false): void {
+    this.keys.forgetIfIdle(this.waiters.remove(permit, isServed).key)
+    if (permit === this.blocked) this.blocked = undefined
+    if (this.waiters.length === 0) this.timer?.cancel()
+  }
+
+  anyWaiter(): Permit | undefined {
+    return this.waiters.any()
+  }
+
+  /** Looks at the first waiter again, as time has passed or the supply has changed. */
+  reconsider(): void {
+    this.blocked = undefined
+    if (this.waiters.length > 0) this.gate.advance()
+  }
+
+  advance(): void {
+    while (this.waiters.length > 0 && this.unanswered === 0) {
+      const [first] = this.inOrder(1)
+      if (first === undefined) {
+        this.blocked = undefined
+        return this.wakeAt(this.waiters.any()!, Infinity)
+      }
+      if (first === this.blocked && this.timer!.at <= this.releaseAt) return
+      const { clock, cost } = requestOf(first)
+      // A quota may have been lowered while it waited.
+      if (tooHeavy(this.supply.rules.quotas, cost) !== undefined) this.decide(first, undefined)
+      else this.follow(first, this.supply.account!.take(cost, nowOn(clock)))
+    }
+  }
+
+  /** The time that `count` calls need, beyond what the first of them waits. */
+  millisFor(count: number): number {
+    const calls = this.supply.rules.quotas[0]
+    const isEmptyBucket = calls.algorithm === "token-bucket" && this.latest?.quota === calls
+    return (isEmptyBucket ? count / calls.limit : Math.floor(count / calls.limit)) * calls.window
+  }
+
+  /** No turn can come before this. A refund may end the wait for a named quota at any moment. */
+  private soonestAfter({ quota, soonest }: Shortage): number {
+    return quota?.name !== undefined && this.supply.mayRefund ? -Infinity : soonest
+  }
+
+  private soonestFor(permit: Permit): number {
+    const { key, since } = requestOf(permit)
+    const first = this.blocked === undefined ? since : Math.max(since, this.soonestAfter(this.latest!))
+    return Math.max(first + this.millisFor(placeOf(permit.line as Lane) - 1), this.supply.throttling.heldUntil(key))
+  }
+
+  private follow(first: Permit, answer: Receipt | Shortage | undefined): void {
+    if (answer === undefined) return this.ask()
+    if (answer._tag === "Receipt") return this.decide(first, answer)
+    this.latest = answer
+    if (this.soonestAfter(answer) > requestOf(first).until + EPSILON) return this.decide(first, answer)
+    this.blocked = first
+    this.wakeAt(first, answer.soonest > nowOn(first.clock) + EPSILON ? answer.soonest : answer.at)
+  }
+
+  private wakeAt({ caller, clock }: Permit, at: number): void {
+    this.timer?.cancel()
+    this.timer = this.timers.set(caller, clock, Math.min(at, this.releaseAt), undefined)
+  }
+
+  private decide(permit: Permit, answer: Answer): void {
+    const isServed = answer?._tag === "Receipt"
+    requestOf(permit).answer = answer
+    this.leave(permit, isServed)
+    if (isServed && this.gate.capacity.take(1)) this.gate.grant(permit)
+    else this.gate.refuse(permit, this.gate.full())
+  }
+
+  private ask(): void {
+    const permits = this.inOrder(this.served * 2 + 1)
+    this.unanswered = permits.length
+    this.served = 0
+    this.supply.account!.ask!(permits.map((permit): Question => ({
+      cost: requestOf(permit).cost,
+      get isOpen() {
+        return permit.line !== undefined
+      },
+      answer: (answer) => this.onAnswer(permit, answer)
+    })))
+  }
+
+  /** The account remembers a shortage, so `advance` meets it again. */
+  private onAnswer(permit: Permit, answer: Answer): void {
+    if (answer?._tag === "Receipt") this.served++
+    if (answer?._tag === "StoreDown") {
+      for (let waiter = this.anyWaiter(); waiter !== undefined; waiter = this.anyWaiter()) this.decide(waiter, answer)
+    } else if (answer?._tag === "Receipt") {
+      if (permit.line !== undefined) this.decide(permit, answer)
+      else this.supply.giveBack(answer, requestOf(permit).cost, nowOn(permit.clock))
+    }
+    if (--this.unanswered === 0) this.gate.advance()
+  }
+
+  /** The next `count` waiters as they would be served, without those whose key is paused. */
+  private inOrder(count: number): Array<Permit> {
+    const found: Array<Permit> = []
+    this.releaseAt = Infinity
+    for (const ring of this.partitions.all[0].rings) {
+      const start = found.length
+      for (let lane = ring.first; lane !== undefined && found.length < count; lane = lane.next) {
+        const heldUntil = this.supply.throttling.heldUntil(lane.key.id)
+        if (heldUntil === -Infinity || heldUntil <= nowOn(lane.first!.clock) + EPSILON) found.push(lane.first!)
+        else this.releaseAt = Math.min(this.releaseAt, heldUntil)
+      }
+      // Each waiter's follower in its lane comes one round later.
+      for (let index = start; index < found.length && found.length < count; index++) {
+        if (found[index].next !== undefined) found.push(found[index].next!)
+      }
+    }
+    return found
+  }
+}
+
+/** The least place of a lane's last waiter: after all of a higher priority, and one of each other key. */
+const placeOf = ({ length, partition, rank }: Lane): number =>
+  partition.queuedByRank.slice(0, rank).reduce((sum, queued) => sum + queued, 0) + length +
+  partition.lanesByRank[rank] - 1
