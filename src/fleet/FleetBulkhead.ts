@@ -8,16 +8,11 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import type * as Bulkhead from "../Bulkhead.ts"
-import { Gate, openGate, statsOf, withHooks } from "../internal/extension/admission.ts"
-import { makeReporter } from "../internal/extension/telemetry.ts"
-import { check } from "../internal/options/check.ts"
 import type { Policy } from "../Policy.ts"
 import { FleetStore } from "./FleetStore.ts"
-import { FleetAdmission } from "./internal/FleetAdmission.ts"
 import { leaseAround } from "./internal/Lease.ts"
 import * as errors from "./internal/LeaseLostError.ts"
-import { schema } from "./internal/options.ts"
-import { fleetKind, fleetOf } from "./internal/telemetry.ts"
+import { makeFleet } from "./internal/make.ts"
 
 /**
  * The call was interrupted because its lease could not be renewed. It is not a rejection: the work had started. Like a
@@ -85,8 +80,6 @@ export const fencingToken: Effect.Effect<Option.Option<number>> = Effect.withFib
   Option.fromUndefinedOr(leaseAround(fiber)?.token)
 )
 
-const DEFAULT_LEASE = 10_000
-
 /**
  * Joins the fleet, and drains and leaves it when the Scope closes. It succeeds even if the store is down.
  *
@@ -96,40 +89,5 @@ const DEFAULT_LEASE = 10_000
  */
 export const make: <const Name extends string, Down extends WhenStoreDown = "reject">(
   options: Options<Name, Down>
-) => Effect.Effect<FleetBulkhead<Name, NoInfer<Down>>, never, Scope.Scope | FleetStore> = Effect.fnUntraced(
-  function*<Name extends string, Down extends WhenStoreDown>(input: Options<Name, Down>) {
-    const checked = yield* check("fleet bulkhead", schema, input)
-    const options = { ...checked, lease: Math.ceil(checked.lease ?? DEFAULT_LEASE) }
-    const store = yield* FleetStore
-    const owner = yield* Effect.fiber
-    const gate = new Gate(
-      { ...options, admission: (gate) => new FleetAdmission(gate, options, store, owner) },
-      yield* makeReporter(options.name)
-    )
-    const admission = fleetOf(gate)
-    const { link } = admission
-
-    const tellStore = Effect.suspend(() => {
-      link.nudge()
-      return link.quiet.await
-    })
-    // Added before the gate's own finalizer, so that leases are renewed for as long as it drains.
-    yield* Effect.addFinalizer(() => Effect.ensuring(tellStore, Effect.sync(() => link.stop())))
-    const policy = yield* openGate<FleetBulkhead<Name, Down>>(gate, fleetKind, "fleet", options, (drain) => ({
-      stats: Effect.sync((): Stats => ({
-        ...statsOf(gate),
-        store: admission.store,
-        fleet: { active: gate.full().active, processes: admission.instances },
-        leasesLost: admission.leasesLost
-      })),
-      drain: Effect.andThen(drain, tellStore)
-    }))
-    link.report()
-    yield* link.quiet.await
-    // After the first report, because the store takes a listener that it has no record of as a sign of lost data.
-    // With no queue, a report would give back the permit that has been set aside for the next call.
-    const wake = () => gate.places.size > 0 && link.report()
-    yield* Effect.forkScoped(store.listen(options.name, admission.id, wake), { startImmediately: true })
-    return withHooks(policy, { afterDrain: tellStore })
-  }
-)
+) => Effect.Effect<FleetBulkhead<Name, NoInfer<Down>>, never, Scope.Scope | FleetStore> = (options) =>
+  makeFleet(options, FleetStore) as never

@@ -15,7 +15,7 @@ import { memoryStore } from "./internal/memoryStore.ts"
 import type { Store } from "./internal/protocol.ts"
 import { redisStore } from "./internal/redisStore.ts"
 
-/** What `FleetBulkhead.make` requires. Its methods are private to this package: provide one of the layers. */
+/** What `FleetBulkhead.make` and `FleetControl.layer` require. Its methods are private to this package: provide one of the layers. */
 export class FleetStore extends Context.Service<FleetStore, Store>()("effect-bulkhead/FleetStore") {}
 
 /** For development and tests: the fleet is the bulkheads that share this layer. It follows TestClock. */

@@ -44,7 +44,7 @@ export const memoryBackend: Effect.Effect<Backend> = Effect.gen(function*() {
   const fresh = Effect.provide(FleetStore.FleetStore, Layer.fresh(FleetStore.layerMemory))
   let store = yield* fresh
   return {
-    store: { exchange: (report) => store.exchange(report), listen: (...args) => store.listen(...args) },
+    store: { ...store, exchange: (report) => store.exchange(report), listen: (...args) => store.listen(...args) },
     wipe: Effect.map(fresh, (empty) => store = empty)
   }
 })

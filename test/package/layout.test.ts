@@ -20,7 +20,8 @@ const LAYERS = [
 ]
 
 /** All that a subpath may import of the core, beside its public modules. */
-const OPEN_TO_SUBPATHS = /^internal\/(extension\/(admission|calls|errors|remote|telemetry)\.ts$|options\/|runtime\/)/
+const OPEN_TO_SUBPATHS =
+  /^internal\/(extension\/(admission|calls|errors|options|remote|telemetry)\.ts$|options\/|runtime\/)/
 
 /** What Effect has in its types or its source, but not in its documentation. */
 const UNDOCUMENTED =

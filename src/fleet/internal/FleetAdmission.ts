@@ -1,6 +1,7 @@
 import type * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
 import { type Admission, type Gate, Line, type Permit } from "../../internal/extension/admission.ts"
 import { type AnyFiber, clockOf, formatMillis, nowOn } from "../../internal/runtime/clock.ts"
 import { evict, Lease, leaseOf } from "./Lease.ts"
@@ -21,9 +22,8 @@ export class FleetAdmission implements Admission, Instance {
   instances = 0
   leasesLost = 0
   private readonly gate: Gate
-  private readonly options: Checked
+  private options: Checked
   private readonly clock: Clock.Clock
-  private readonly localLimit: number | undefined
   /** Calls that the store has yet to answer for. They are no more than could be granted or queued. */
   private readonly asking = new Line()
   /** Calls that it had no permit for. All of them came before those. */
@@ -37,11 +37,10 @@ export class FleetAdmission implements Admission, Instance {
   private passedOver = false
 
   constructor(gate: Gate, options: Checked, store: Store, owner: AnyFiber) {
-    const { lease, limit, name, whenStoreDown } = options
+    const { lease, limit, name } = options
     this.gate = gate
     this.options = options
     this.clock = clockOf(owner)
-    this.localLimit = typeof whenStoreDown === "object" ? whenStoreDown.localLimit : undefined
     this.link = new Link(store, { name, instance: this.id, limit, lease }, this, owner)
   }
 
@@ -60,6 +59,16 @@ export class FleetAdmission implements Admission, Instance {
   /** For how much longer nobody is admitted. */
   get recovering(): number {
     return Math.max(0, this.recoverUntil - nowOn(this.clock))
+  }
+
+  /** A lower limit holds here at once. A higher one holds when every process has told the store of it. */
+  update(options: Checked): void {
+    if (Equal.equals(options, this.options)) return
+    const { gate } = this
+    this.options = options
+    gate.update(options)
+    if (options.limit < gate.capacity.limit) gate.capacity.resize(options.limit)
+    this.link.change(options)
   }
 
   arrive(permit: Permit): void {
@@ -122,7 +131,8 @@ export class FleetAdmission implements Admission, Instance {
       this.refusedAt = granted === 0 ? token : Infinity
     }
     const isLocal = recovering > 0 && localLimit !== undefined
-    const limit = isLocal ? Math.min(localLimit, answer.limit) : answer.limit
+    // The answer may be to a report from before the limit was lowered.
+    const limit = Math.min(isLocal ? localLimit : Infinity, answer.limit, this.options.limit)
     if (limit !== gate.capacity.limit) gate.capacity.resize(limit)
     // A store that is recovering grants nothing, but the permits that it does know of still count.
     if (isLocal) { while (gate.capacity.held + this.elsewhere < answer.limit && this.grantNext(undefined)); }
@@ -167,6 +177,11 @@ export class FleetAdmission implements Admission, Instance {
     if (stopped > 0) this.log(Effect.logWarning, `lost its lease, and interrupted ${stopped} of its calls: ${detail}`)
   }
 
+  private get localLimit(): number | undefined {
+    const { whenStoreDown } = this.options
+    return typeof whenStoreDown === "object" ? whenStoreDown.localLimit : undefined
+  }
+
   private get waiters(): number {
     return this.queue.length + this.asking.length
   }
@@ -194,7 +209,8 @@ export class FleetAdmission implements Admission, Instance {
   private outlastsRecovery(permit: Permit): boolean {
     const { recovering } = this
     if (recovering === 0 || this.localLimit !== undefined) return true
-    return permit.takePlace() && permit.waitingSince! + this.options.queue!.maxWait > nowOn(permit.clock) + recovering
+    return permit.takePlace() &&
+      permit.waitingSince! + (permit.maxWait || this.gate.room.maxWait) > nowOn(permit.clock) + recovering
   }
 
   private refuseRecovering(permit: Permit): void {

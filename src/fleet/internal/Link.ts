@@ -21,6 +21,9 @@ const STEPS = 4
 /** How often to report while calls wait or the store is not up. It keeps a place in line, and finds expired leases. */
 const POLL = PLACE_MILLIS / 4
 
+/** How long a link polls for the other processes to raise their limits too, once its own has passed the fleet's. */
+const SETTLING = 3000
+
 export type Standing = Pick<Report, "held" | "ask" | "patience" | "leaving">
 
 /** The bulkhead that a link reports for. */
@@ -47,7 +50,9 @@ export class Link {
   /** Open when there is nothing to wait for: the store is up to date, or down. */
   readonly quiet: Latch.Latch = Latch.makeUnsafe(true)
   private readonly store: Store
-  private readonly identity: Identity
+  /** As of the latest report, which is what its answer is about. */
+  private identity: Identity
+  private wanted: Identity
   private readonly instance: Instance
   private readonly owner: AnyFiber
   private readonly clock: Clock.Clock
@@ -56,7 +61,10 @@ export class Link {
   private last: Receipt = { sequence: 0, expiresAt: 0, token: 0, longestLease: 0 }
   /** When the report that `last` answers was sent. */
   private lastSentAt = 0
+  private lastLease = 0
+  private lastLimit = 0
   private lastTriedAt = 0
+  private settlesAt = -Infinity
   /** Counted from when the report was sent, on this process's monotonic clock: the store starts the lease later. */
   private trustedUntil = Infinity
   private busy = false
@@ -69,6 +77,7 @@ export class Link {
   constructor(store: Store, identity: Identity, instance: Instance, owner: AnyFiber) {
     this.store = store
     this.identity = identity
+    this.wanted = identity
     this.instance = instance
     this.owner = owner
     this.clock = clockOf(owner)
@@ -94,6 +103,13 @@ export class Link {
     this.fork(Effect.map(Effect.yieldNow, () => this.send()))
   }
 
+  /** Reports these from now on. */
+  change({ lease, limit }: Pick<Identity, "lease" | "limit">): void {
+    this.wanted = { ...this.wanted, lease, limit }
+    this.settlesAt = this.now + SETTLING
+    if (!this.stopped) this.report()
+  }
+
   /** Ends renewals, whose timers would keep the process alive. */
   stop(): void {
     this.stopped = true
@@ -114,11 +130,18 @@ export class Link {
       this.last = { ...this.last, sequence: 0 }
     }
     this.lastTriedAt = sentAt
+    this.identity = this.wanted
+    const { lease } = this.identity
+    // The store may take a shorter lease, and its answer still be lost.
+    if (lease < this.lastLease && sentAt + lease * TRUSTED < this.trustedUntil) {
+      this.trust(sentAt + lease * TRUSTED, true)
+    }
     const standing = this.instance.standing()
-    const sinceLast = Math.ceil(sentAt - this.lastSentAt)
+    // The store works out when it last answered from the lease in this report.
+    const sinceLast = Math.ceil(sentAt - this.lastSentAt) + lease - (this.lastLease || lease)
     const report = { ...this.identity, ...standing, sequence: ++this.sequence, last: this.last, sinceLast }
     const exchange = this.fork(Effect.suspend(() => this.store.exchange(report)))
-    const timeLimit = Math.min(TIME_LIMIT, this.identity.lease / 2)
+    const timeLimit = Math.min(TIME_LIMIT, lease / 2)
     let timer: Timer<Task> | undefined
     const forget = exchange.addObserver((exit) => {
       timer?.cancel()
@@ -140,20 +163,26 @@ export class Link {
     const { lease, limit } = this.identity
     this.last = answer
     this.lastSentAt = sentAt
+    this.lastLease = lease
+    if (answer.limit < this.lastLimit) this.settlesAt = sentAt + SETTLING
+    this.lastLimit = answer.limit
     // The process was paused, and what the answer grants may belong to another by now.
     if (this.now >= sentAt + lease * TRUSTED) return this.fail("the answer came too late to trust")
     this.checkLease()
     this.trouble = undefined
-    this.trustedUntil = sentAt + lease * TRUSTED
-    this.lapse?.cancel()
-    if (standing.held + answer.granted > 0 && !this.stopped) {
-      this.lapse = this.at(this.trustedUntil, () => this.instance.lapsed(this.lapseDetail))
-    }
+    this.trust(sentAt + lease * TRUSTED, standing.held + answer.granted > 0)
     this.instance.answered(standing, answer)
-    const waits = (standing.ask > answer.granted && standing.patience > 0) || answer.recovering > 0
+    const waits = (standing.ask > answer.granted && standing.patience > 0) || answer.recovering > 0 ||
+      (answer.limit < limit && sentAt < this.settlesAt)
     const rests = standing.leaving ||
       (answer.expiresAt === Infinity && answer.limit === limit && answer.recovering === 0)
     this.rest(rests ? Infinity : sentAt + Math.min(lease / RENEWALS, waits ? POLL : Infinity))
+  }
+
+  private trust(until: number, holdsPermits: boolean): void {
+    this.trustedUntil = until
+    this.lapse?.cancel()
+    if (holdsPermits && !this.stopped) this.lapse = this.at(until, () => this.instance.lapsed(this.lapseDetail))
   }
 
   private fail(detail: string): void {

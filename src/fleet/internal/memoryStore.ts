@@ -1,5 +1,6 @@
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import { memoryControls } from "./control/stores.ts"
 import { Ledger } from "./Ledger.ts"
 import type { Store } from "./protocol.ts"
 
@@ -19,6 +20,7 @@ export const memoryStore = (clock: Clock.Clock): Store => {
         for (const instance of woken) listeners.get(instance)?.()
         return answer === undefined ? Effect.fail("the report was overtaken") : Effect.succeed(answer)
       }),
+    controls: memoryControls(clock),
     listen: (_name, instance, wake) =>
       Effect.callback(() => {
         listeners.set(instance, wake)

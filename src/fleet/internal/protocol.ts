@@ -1,4 +1,5 @@
 import type * as Effect from "effect/Effect"
+import type { ControlStore } from "./control/stores.ts"
 
 // An instance is one fleet bulkhead in one process. It reports its totals to the store, never "one more" or "one
 // fewer", so a report that is lost, late or repeated is put right by the next. Times are in milliseconds on the store's
@@ -58,4 +59,5 @@ export interface Store {
    * instance is alive to a store that has lost its data.
    */
   readonly listen: (name: string, instance: string, wake: () => void) => Effect.Effect<never>
+  readonly controls: ControlStore
 }

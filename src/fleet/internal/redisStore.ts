@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Redis from "effect/persistence/Redis"
 import * as Queue from "effect/Queue"
+import { redisControls } from "./control/stores.ts"
 import type { Report, Store } from "./protocol.ts"
 import { lua } from "./script.ts"
 
@@ -52,6 +53,7 @@ export const redisStore = (redis: Redis.Redis["Service"], recoverAfterStart: boo
           recovering
         })
       }),
+    controls: redisControls(redis, describe),
     listen: (name, instance, wake) =>
       redis.subscribe(`${keyOf(name)}:${instance}`).pipe(
         Effect.flatMap((messages) => Effect.forever(Effect.map(Queue.takeAll(messages), wake))),

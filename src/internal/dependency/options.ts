@@ -69,9 +69,16 @@ export const fromCode: (declared: Declared) => Effect.Effect<Plan> = Effect.fnUn
   if (!Predicate.isObject(options)) return yield* checked({ name, definitions: [] }, options)
   const { guards: uses = [], ...rest } = options
   const { guards } = yield* check("dependency", header, { name, guards: uses })
+  // `FleetBulkhead.make` brings a definition as a guard does. Any other Effect in its place stays opaque.
+  const fleet = isGuardUse(rest.fleet) ? [rest.fleet] : []
+  const definitions = definitionsWith(guards.map(({ definition }) => definition))
+    .map((each) => fleet.find(({ definition }) => definition.key === each.key)?.definition ?? each)
   return yield* checked(
-    { name, definitions: definitionsWith(guards.map(({ definition }) => definition)) },
-    { ...rest, ...Object.fromEntries(guards.map(({ definition, options }) => [definition.key, options])) }
+    { name, definitions },
+    {
+      ...rest,
+      ...Object.fromEntries([...guards, ...fleet].map(({ definition, options }) => [definition.key, options]))
+    }
   )
 })
 

@@ -65,6 +65,7 @@ export class LiveOptions<A = unknown> {
   get status(): Part {
     const { now } = this
     return {
+      scope: this.subject.scope ?? "process",
       options: this.effective.map(({ expiresAt, ...option }) =>
         expiresAt === undefined ? option : { ...option, expiresInMillis: Math.max(0, Math.round(expiresAt - now)) }
       ),

@@ -9,6 +9,8 @@ import { problemOf } from "./vet.ts"
 /** Something whose options can change. `base` is those in its code, checked. */
 export interface Subject<A> {
   readonly name: string
+  /** Which line of the status shows it. Default: `"process"`. */
+  readonly scope?: "process" | "fleet" | undefined
   readonly schema: Schema.Codec<A, unknown>
   readonly base: A
   /** Only to be shown: each policy applies its own. */

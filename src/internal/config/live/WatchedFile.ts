@@ -45,7 +45,6 @@ export const watchedFileOf = (source: Source): WatchedFile | undefined => watche
 export class WatchedFile {
   readonly source: Source
   private readonly file: string
-  // oxlint-disable-next-line no-unused-private-class-members -- used in a generator that is bound to `this`
   private readonly parse: (text: string) => Effect.Effect<Source, Error>
   private readonly followers = new Set<Follower>()
   private accepted: { readonly text: string; readonly source: Source }
@@ -97,13 +96,14 @@ export class WatchedFile {
   }
 
   private reload(reading: Reading): Effect.Effect<void, string> {
+    const { parse } = this
     return Effect.gen({ self: this }, function*() {
       const text = yield* Effect.fromResult(reading)
       // A writer that died, or a full disk, leaves such a file, and it would undo every limit at once.
       if (text.trim() === "" && this.accepted.text.trim() !== "") {
         return yield* Effect.fail("it is empty; to set nothing, leave a comment in it")
       }
-      const source = yield* Effect.mapError(this.parse(text), ({ message }) => message)
+      const source = yield* Effect.mapError(parse(text), ({ message }) => message)
       const readings = yield* Effect.forEach([...this.followers], (follower) =>
         Effect.mapBoth(follower.read(source), {
           onFailure: ({ message }) => message,

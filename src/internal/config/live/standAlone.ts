@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { Classifier } from "../../compartment/Classifier.ts"
+import type { Part } from "../../compartment/Registry.ts"
 import type { Reporter } from "../../compartment/Reporter.ts"
 import { type Definition, hooksOf } from "../../kernel/Definition.ts"
 import { keysOf } from "../../options/check.ts"
@@ -13,7 +14,7 @@ import { keepLive } from "./keepLive.ts"
  */
 export const standAlone =
   <O extends object, P, R>(
-    { defaults, key, schema }: Pick<Definition, "defaults" | "key" | "schema">,
+    { defaults, key, schema, scope }: Pick<Definition, "defaults" | "key" | "schema"> & Pick<Part, "scope">,
     make: (options: O, reporter: Reporter) => Effect.Effect<P, never, R>
   ) =>
   (options: O, reporter: Reporter): Effect.Effect<P, never, R | Scope.Scope> => {
@@ -21,6 +22,7 @@ export const standAlone =
     const own = Object.fromEntries(Object.entries(options).filter(([option]) => keys.includes(option)))
     const subject = {
       name: reporter.name,
+      scope,
       schema: Schema.Struct({ [key]: schema }) as Schema.Codec<Readonly<Record<string, object>>, unknown>,
       base: { [key]: own },
       defaults: { [key]: defaults }

@@ -11,7 +11,6 @@ export type MakeDecider = (values: unknown) => Decider | Effect.Effect<Decider, 
 
 /** Gives a user's guard its options: through its own `update`, or by making it anew. */
 export class Deciders {
-  // oxlint-disable-next-line no-unused-private-class-members -- used in a generator that is bound to `this`
   private readonly make: MakeDecider
   private readonly context: Context.Context<Scope.Scope>
   private values: unknown = undefined
@@ -26,11 +25,12 @@ export class Deciders {
 
   /** Each decider has a Scope of its own, so that what an earlier one started ends when it is replaced. */
   start(values: unknown): Effect.Effect<Decider> {
+    const { context, make } = this
     return Effect.gen({ self: this }, function*() {
       this.values = values
-      const scope = yield* Scope.fork(Context.get(this.context, Scope.Scope))
+      const scope = yield* Scope.fork(Context.get(context, Scope.Scope))
       const decider = yield* Effect.suspend(() => {
-        const made = this.make(values)
+        const made = make(values)
         return Effect.isEffect(made) ? Scope.provide(made, scope) : Effect.succeed(made)
       }).pipe(Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))))
       this.scope = scope
