@@ -29,7 +29,7 @@ const main = Effect.gen(function*() {
   const provider = Option.isSome(providerUrl) ? { url: providerUrl.value, Routes: Layer.empty } : yield* startDemo
 
   const Limits = Dependency.layerConfig(Operations, Delivery, Rendering).pipe(
-    Layer.provide(ConfigFile.layer(limitsFile)),
+    Layer.provide(ConfigFile.layer(limitsFile, { watch: true })),
     Layer.provide(NodeFileSystem.layer)
   )
   const server = createServer()

@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
 import { Effect, Layer } from "effect"
-import { Dependency, Guard, RateLimit } from "effect-bulkhead"
+import { Balancer, Dependency, Guard, RateLimit } from "effect-bulkhead"
 import { PrometheusMetrics } from "effect/observability"
 import { spawn } from "node:child_process"
 import { once } from "node:events"
@@ -54,8 +54,8 @@ const startPrometheus = Effect.fnUntraced(function*(targets: Record<string, stri
 /** Serves the metrics of the policies that the shop does not use, each refusing some calls. */
 const startOthers = Effect.gen(function*() {
   const Never = Guard.define("never", {
-    reasons: { No: {} },
-    make: () => ({ decide: () => Guard.refuse({ _tag: "No" }) })
+    reasons: { No: "says no" },
+    make: () => ({ decide: () => Guard.refuse("No") })
   })
   class Paced extends Dependency.Service<Paced>()("paced", {
     rateLimit: { limit: 1, window: "1 hour" },
@@ -68,6 +68,9 @@ const startOthers = Effect.gen(function*() {
   for (const call of [Paced.protect(Effect.void), Guarded.protect(Effect.void), Observed.protect(Effect.void)]) {
     yield* every(100, () => Effect.provide(call as Effect.Effect<void, unknown, Paced | Guarded | Observed>, context))
   }
+  const empty = yield* Balancer.make({ name: "empty", members: {} })
+  yield* every(100, () => empty.run(() => Effect.void))
+  yield* Balancer.make({ name: "search", members: { a: "a" } })
   yield* fleetWithoutStore
   return yield* serve(PrometheusMetrics.layerHttp())
 })

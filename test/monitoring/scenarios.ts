@@ -1,6 +1,6 @@
 // Programs whose metrics are recorded, each with the alerts that it must fire.
 import { Context, Effect, Layer, Schema, type Scope } from "effect"
-import { Bulkhead, CircuitBreaker, Dependency, RateLimit, Work } from "effect-bulkhead"
+import { Balancer, Bulkhead, CircuitBreaker, Dependency, RateLimit, Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 import { Jobs } from "effect-bulkhead/workers"
 import { Redis } from "effect/persistence"
@@ -28,13 +28,19 @@ const provider = (bad: Work, isBad: (second: number) => boolean = () => true): W
 const delivery = Effect.fnUntraced(function*(options: Dependency.Options) {
   class Delivery extends Dependency.Service<Delivery>()("delivery", options) {}
   const layer = Layer.provide(Delivery.layer, [RateLimit.layerMemory]) as Layer.Layer<Delivery>
-  return Context.get(yield* Layer.build(layer), Delivery).protect as (work: Work) => Work
+  return Context.get(yield* Layer.build(layer), Delivery).protect as unknown as (work: Work) => Work
 })
 
 const calling = (options: Dependency.Options, work: Work, interval = 1000) =>
   Effect.flatMap(delivery(options), (protect) => every(interval, () => protect(work)))
 
 const usual = { timeout: "1 second", bulkhead: { limit: 8 }, breaker: {}, retry: {}, idempotent: true } as const
+
+const balancing = (a: Work, b: Work) =>
+  Effect.flatMap(
+    Balancer.make({ name: "search", members: { a, b }, retry: { times: 1 }, idempotent: true }),
+    (balancer) => every(1000, () => balancer.run((member) => member))
+  )
 
 const redisDown = Effect.fail(new Redis.RedisError({ cause: "down" }))
 
@@ -60,11 +66,11 @@ const healthyAndBusy = Effect.gen(function*() {
       index % 50 === 1 ? failure : index % 3 === 0 ? Effect.fail("not found") : Effect.void
     )
   yield* every(500, (index) => index % 20 === 7 ? Effect.timeout(protect(work(index)), 100) : protect(work(index)))
-  yield* every("5 minutes", () => Effect.all(Array(25).fill(protect(answer)), { concurrency: 25, mode: "result" }))
+  yield* every("5 minutes", () => Effect.replicateEffect(Effect.ignore(protect(answer)), 25, { concurrency: 25 }))
 })
 
 export const outage: Scenario = {
-  program: calling(usual, provider(failure), 500),
+  program: calling(usual, provider(failure), 250),
   minutes: 7,
   fires: ["CallsFailing", "BreakerOpen"]
 }
@@ -165,6 +171,16 @@ export const scenarios: Record<string, Scenario> = {
     ),
     minutes: 7,
     fires: ["BulkheadDeadlock"]
+  },
+  "one of a balancer's members is down, and its callers do not notice": {
+    program: balancing(answer, provider(failure)),
+    minutes: 10,
+    fires: ["BalancerMembersSick"]
+  },
+  "all of a balancer's members are down": {
+    program: balancing(provider(failure), provider(failure)),
+    minutes: 10,
+    fires: ["CallsFailing", "BalancerMembersSick"]
   },
   "a fleet whose store is down": { program: fleetWithoutStore, minutes: 4, fires: ["FleetStoreDown"] },
   "a job that fails for good": {

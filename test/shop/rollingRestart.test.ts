@@ -53,6 +53,5 @@ it.live("a rolling restart of two shops under load fails no request", () =>
       yield* eventually(() => member.answered >= 30)
     }
     yield* load.stop
-    console.log(load.outcomes)
     assert.deepStrictEqual(Object.keys(load.outcomes), ["200"], JSON.stringify(load.outcomes))
   }))
