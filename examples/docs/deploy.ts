@@ -1,7 +1,7 @@
 import { NodeHttpServer, NodeRuntime } from "@effect/platform-node"
 import { Effect, Layer } from "effect"
 import { Dependency } from "effect-bulkhead"
-import * as Shutdown from "effect-bulkhead/http/Shutdown"
+import { Shutdown } from "effect-bulkhead/http"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { createServer } from "node:http"
 import { quote } from "./shop/provider.ts"

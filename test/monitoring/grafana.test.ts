@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
 import { Effect, Layer } from "effect"
-import { Balancer, Dependency, Guard, RateLimit } from "effect-bulkhead"
+import { Balancer, Dependency, Guard, LoadShedder, RateLimit } from "effect-bulkhead"
 import { PrometheusMetrics } from "effect/observability"
 import { spawn } from "node:child_process"
 import { once } from "node:events"
@@ -68,6 +68,9 @@ const startOthers = Effect.gen(function*() {
   for (const call of [Paced.protect(Effect.void), Guarded.protect(Effect.void), Observed.protect(Effect.void)]) {
     yield* every(100, () => Effect.provide(call as Effect.Effect<void, unknown, Paced | Guarded | Observed>, context))
   }
+  yield* LoadShedder.make({ name: "api" })
+  const closed = yield* Effect.scoped(LoadShedder.make({ name: "api" }))
+  yield* every(100, () => closed(Effect.void))
   const empty = yield* Balancer.make({ name: "empty", members: {} })
   yield* every(100, () => empty.run(() => Effect.void))
   yield* Balancer.make({ name: "search", members: { a: "a" } })

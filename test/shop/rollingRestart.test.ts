@@ -6,17 +6,19 @@ import { keepAliveLoad, outcomeOf } from "../http/shutdown/support.ts"
 import { eventually, upstream } from "../http/support.ts"
 import { startShop } from "./process.ts"
 
-/** Takes turns among the members whose last probe passed, over connections that it keeps alive. It never retries. */
+/** Takes turns among the members that passed one of their last two probes, over connections that it keeps alive. It never retries. */
 const startBalancer = Effect.fnUntraced(function*(urls: ReadonlyArray<string>) {
-  const members = urls.map((url) => ({ url, ready: true, answered: 0 }))
+  const members = urls.map((url) => ({ url, failedProbes: 0, answered: 0 }))
   const agent = new Http.Agent({ keepAlive: true, timeout: 4000 })
   yield* Effect.addFinalizer(() => Effect.sync(() => agent.destroy()))
   for (const member of members) {
-    const probe = Effect.promise(async () => member.ready = await outcomeOf(`${member.url}/ready`) === 200)
-    yield* Effect.forkScoped(Effect.forever(Effect.delay(probe, 100)))
+    const probe = Effect.promise(async () => {
+      member.failedProbes = await outcomeOf(`${member.url}/ready`) === 200 ? 0 : member.failedProbes + 1
+    })
+    yield* Effect.forkScoped(Effect.forever(Effect.delay(probe, 250)))
   }
   const { url } = yield* upstream((response, number, { method, url: path }) => {
-    const ready = members.filter((member) => member.ready)
+    const ready = members.filter((member) => member.failedProbes < 2)
     if (ready.length === 0) return response.writeHead(503).end()
     const member = ready[number % ready.length]
     return Http.request(member.url + path, { method, agent }, (answer) => {
@@ -33,7 +35,7 @@ it.live("a rolling restart of two shops under load fails no request", () =>
     // The limits are low, so that requests are queued whenever a signal comes.
     const env = {
       PROVIDER_URL: provider.url,
-      SHUTDOWN_DELAY: "1500 millis",
+      SHUTDOWN_DELAY: "2 seconds",
       OPERATIONS_BULKHEAD_LIMIT: "8",
       OPERATIONS_BULKHEAD_PER_KEY_LIMIT: "4",
       OPERATIONS_BULKHEAD_QUEUE_MAX_WAIT: "10 minutes"

@@ -1,4 +1,4 @@
-import * as Shutdown from "effect-bulkhead/http/Shutdown"
+import { Shutdown } from "effect-bulkhead/http"
 import type { Express } from "express"
 import type { FastifyInstance } from "fastify"
 

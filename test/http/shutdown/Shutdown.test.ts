@@ -2,7 +2,7 @@ import { NodeHttpServer } from "@effect/platform-node"
 import { assert, it } from "@effect/vitest"
 import { Context, Effect, Exit, Fiber, Latch, Layer, Scope, Stream } from "effect"
 import { Dependency } from "effect-bulkhead"
-import * as Shutdown from "effect-bulkhead/http/Shutdown"
+import { Shutdown } from "effect-bulkhead/http"
 import { HttpRouter, HttpServer, HttpServerRequest, HttpServerResponse } from "effect/http"
 import { TestClock } from "effect/testing"
 import { once } from "node:events"
@@ -18,6 +18,14 @@ const address = { host: "127.0.0.1", port: 0 }
 const times = { delay: "5 seconds", drain: "15 seconds" } as const
 const ok = HttpServerResponse.text("ok")
 const Hello = HttpRouter.add("GET", "/", ok)
+
+const endless = (contentType: string) =>
+  HttpServerResponse.stream(Stream.encodeText(Stream.concat(Stream.make("data: 1\n\n"), Stream.never)), { contentType })
+
+const Endless = Layer.merge(
+  HttpRouter.add("*", "/events", endless("text/event-stream")),
+  HttpRouter.add("GET", "/export", endless("text/csv"))
+)
 
 type NodeServer = Http.Server | Http2.Http2Server
 
@@ -166,16 +174,8 @@ it.effect("sends all of a long response to a client that reads it late", () =>
 it.effect("when the drain is over, ends event streams cleanly, breaks off other responses, and closes", () =>
   observed(({ logs }) =>
     Effect.gen(function*() {
-      const endless = (contentType: string) =>
-        HttpServerResponse.stream(Stream.encodeText(Stream.concat(Stream.make("data: 1\n\n"), Stream.never)), {
-          contentType
-        })
       const hold = holding()
-      const { stop, url } = yield* launchRoutes(Layer.mergeAll(
-        HttpRouter.add("*", "/events", endless("text/event-stream")),
-        HttpRouter.add("GET", "/export", endless("text/csv")),
-        hold.Route
-      ))
+      const { stop, url } = yield* launchRoutes(Layer.merge(Endless, hold.Route))
       const follow = Effect.fnUntraced(function*(method: string, path: string) {
         const response = yield* (yield* open(url + path, { method })).head
         return yield* start(Effect.promise(() => text(response).catch(({ code }) => code)))
@@ -238,6 +238,19 @@ it.effect("finishes the requests of an HTTP/2 session, and closes it", () =>
     yield* hold.release
     assert.strictEqual(yield* Fiber.join(accepted), "ok")
     yield* Fiber.join(stopping)
+  }))
+
+it.effect("over HTTP/2 too, an event stream ends cleanly and a download does not pass for whole", () =>
+  Effect.gen(function*() {
+    const { stop, url } = yield* launch((server) => served(Endless, server), times, Http2.createServer())
+    const session = Http2.connect(url).on("error", () => {})
+    yield* Effect.addFinalizer(() => Effect.sync(() => session.destroy()))
+    const streams = ["/events", "/export"].map((path) => session.request({ ":path": path }))
+    const bodies = Promise.all(streams.map((stream) => text(stream).catch(({ code }) => code)))
+    yield* Effect.promise(() => Promise.all(streams.map((stream) => once(stream, "response"))))
+    yield* stop
+    yield* TestClock.adjust("20 seconds")
+    assert.deepStrictEqual(yield* Effect.promise(() => bodies), ["data: 1\n\n", "ERR_HTTP2_STREAM_ERROR"])
   }))
 
 it.effect("with default options, closes at once under a test clock and leaves no signal listener", () =>

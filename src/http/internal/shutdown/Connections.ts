@@ -18,10 +18,10 @@ const ignore = (): void => {}
 const isSubscription = (response: ServerResponse): boolean => {
   if (response.req.method !== "GET" || !response.headersSent) return false
   // `getHeader` does not know the headers that were given to `writeHead` alone.
-  const head = (response as { _header?: string })._header
-  return head === undefined
-    ? String(response.getHeader("content-type")).startsWith("text/event-stream")
-    : /^content-type: *text\/event-stream/im.test(head)
+  const head = (response as { _header?: unknown })._header
+  return typeof head === "string"
+    ? /^content-type: *text\/event-stream/im.test(head)
+    : String(response.getHeader("content-type")).startsWith("text/event-stream")
 }
 
 /**
@@ -91,7 +91,8 @@ export class Connections {
         responses[0].on("error", ignore).end()
       } else if (responses.length > 0) {
         broken += responses.length
-        socket.destroy()
+        // An HTTP/2 stream that is destroyed without an error looks complete to its client.
+        socket.destroy(responses[0].req.httpVersionMajor === 2 ? new Error("The server is shutting down") : undefined)
       }
     }
     return broken
