@@ -10,6 +10,11 @@ import { type Signal, stopOnSignal } from "./signals.ts"
 /** How long idle connections stay open after the last activity, for a request that is already on its way over one. */
 const LINGER_MILLIS = 1000
 
+/** Node writes the frame that ends an HTTP/2 stream in a later turn of the event loop, and it needs the connection. */
+const lastFramesWritten = Effect.callback<void>((resume) => {
+  setImmediate(() => setImmediate(() => resume(Effect.void)))
+})
+
 const untilQuiet = Effect.fnUntraced(function*(connections: Connections) {
   const { changed } = connections
   while (!connections.isEmpty) {
@@ -24,7 +29,9 @@ const stopServing = Effect.fnUntraced(function*(connections: Connections, delay:
   if (delay > 0) yield* Effect.sleep(delay)
   connections.stopListening()
   if (drain > 0) yield* Effect.timeoutOption(untilQuiet(connections), drain)
+  const wasBusy = connections.isBusy
   const broken = connections.cutOff()
+  if (wasBusy) yield* lastFramesWritten
   if (broken === 0) return
   yield* Effect.logWarning(`Shutdown cut off ${broken} unfinished request(s) after a drain of ${formatMillis(drain)}.`)
 })
