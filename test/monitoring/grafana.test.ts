@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
 import { Effect, Layer } from "effect"
-import { Balancer, Dependency, Guard, LoadShedder, RateLimit } from "effect-bulkhead"
+import { Balancer, Dependency, Guard } from "effect-bulkhead"
 import { PrometheusMetrics } from "effect/observability"
 import { spawn } from "node:child_process"
 import { once } from "node:events"
@@ -58,19 +58,20 @@ const startOthers = Effect.gen(function*() {
     make: () => ({ decide: () => Guard.refuse("No") })
   })
   class Paced extends Dependency.Service<Paced>()("paced", {
-    rateLimit: { limit: 1, window: "1 hour" },
+    rateLimit: { limit: 1, window: "1 hour", quotas: { tokens: { limit: 100, window: "1 hour" } } },
     hedge: { delay: "1 second" }
   }) {}
   class Guarded extends Dependency.Service<Guarded>()("guarded", { guards: [Never()] }) {}
   class Observed extends Dependency.Service<Observed>()("observed", { mode: "observe", bulkhead: { limit: 0 } }) {}
-  const layers = Layer.mergeAll(Paced.layer, Guarded.layer, Observed.layer).pipe(Layer.provide(RateLimit.layerMemory))
-  const context = yield* Layer.build(layers)
-  for (const call of [Paced.protect(Effect.void), Guarded.protect(Effect.void), Observed.protect(Effect.void)]) {
-    yield* every(100, () => Effect.provide(call as Effect.Effect<void, unknown, Paced | Guarded | Observed>, context))
-  }
-  yield* LoadShedder.make({ name: "api" })
-  const closed = yield* Effect.scoped(LoadShedder.make({ name: "api" }))
-  yield* every(100, () => closed(Effect.void))
+  class Drained extends Dependency.Service<Drained>()("drained", { shed: {} }) {}
+  const context = yield* Layer.build(Layer.mergeAll(Paced.layer, Guarded.layer, Observed.layer, Drained.layer))
+  const calls = Effect.all([
+    Paced.with({ cost: { tokens: 1 } })(Effect.void),
+    Guarded.protect(Effect.void),
+    Observed.protect(Effect.void),
+    Effect.andThen(Drained.drain, Drained.protect(Effect.void))
+  ], { mode: "result" })
+  yield* every(100, () => Effect.provide(calls, context))
   const empty = yield* Balancer.make({ name: "empty", members: {} })
   yield* every(100, () => empty.run(() => Effect.void))
   yield* Balancer.make({ name: "search", members: { a: "a" } })

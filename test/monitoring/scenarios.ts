@@ -1,6 +1,6 @@
 // Programs whose metrics are recorded, each with the alerts that it must fire.
 import { Context, Effect, Layer, Schema, type Scope } from "effect"
-import { Balancer, Bulkhead, CircuitBreaker, Dependency, RateLimit, Work } from "effect-bulkhead"
+import { Balancer, Bulkhead, CircuitBreaker, Dependency, Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 import { Jobs } from "effect-bulkhead/workers"
 import { Redis } from "effect/persistence"
@@ -27,8 +27,9 @@ const provider = (bad: Work, isBad: (second: number) => boolean = () => true): W
 
 const delivery = Effect.fnUntraced(function*(options: Dependency.Options) {
   class Delivery extends Dependency.Service<Delivery>()("delivery", options) {}
-  const layer = Layer.provide(Delivery.layer, [RateLimit.layerMemory]) as Layer.Layer<Delivery>
-  return Context.get(yield* Layer.build(layer), Delivery).protect as unknown as (work: Work) => Work
+  return Context.get(yield* Layer.build(Delivery.layer as Layer.Layer<Delivery>), Delivery).protect as unknown as (
+    work: Work
+  ) => Work
 })
 
 const calling = (options: Dependency.Options, work: Work, interval = 1000) =>
