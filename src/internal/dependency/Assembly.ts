@@ -3,7 +3,8 @@ import type { CallRules } from "../kernel/Claim.ts"
 import { type Hooks, hooksOf, type Owner } from "../kernel/Definition.ts"
 import type { Frame } from "../kernel/Frame.ts"
 import { asPolicy, invalid, type Wrap, wrapWith } from "../kernel/policy.ts"
-import type { Stage } from "../kernel/Step.ts"
+import { InSession } from "../kernel/sessions.ts"
+import { enter, type Stage } from "../kernel/Step.ts"
 import { overdue } from "../kernel/TimeLimit.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
 import type { AnyEffect } from "../runtime/fibers.ts"
@@ -96,6 +97,15 @@ export class Assembly {
     }
   }
 
+  /** The session has the permit and is what gets repeated, so only the call's own time limits are left to apply. */
+  inSession(call: CheckedCall, work: AnyEffect): AnyEffect {
+    if (this.calls.reporter.mode !== "enforce") return work
+    for (const { hooks, key } of this.parts) {
+      if ((key === "timeout" || key === "deadline") && call[key] !== undefined) work = hooks.forCall!(call)!(work)
+    }
+    return work
+  }
+
   private enforcing(calls: Calls, call: CheckedCall, observer?: Observer): Pipeline {
     const applied: Array<Wrap> = []
     for (const { hooks, key, policy } of this.parts) {
@@ -143,7 +153,10 @@ class Choice implements Stage {
   }
 
   enter(work: AnyEffect, fiber: AnyFiber, enclosing: Frame | undefined): AnyEffect {
-    const { options } = this.assembly
+    const { calls, options } = this.assembly
+    if (enclosing !== undefined && fiber.getRef(InSession)?.(calls.reporter.name, fiber) === true) {
+      return enter(this.assembly.inSession(this.call, work), fiber, enclosing)
+    }
     if (options !== this.madeUnder) {
       this.madeUnder = options
       this.pipeline = this.assembly.pipelineFor({

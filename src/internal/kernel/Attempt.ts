@@ -21,7 +21,7 @@ export class Attempt {
   /** From 0. */
   readonly number: number
   /** The work is safe to repeat whatever it has done. */
-  readonly isIdempotent: boolean
+  isIdempotent: boolean
   private readonly classifier: Classifier
   private enclosing: Attempt | undefined
   /** The highest number that this attempt or a hedge of it has. */

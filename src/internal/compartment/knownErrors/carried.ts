@@ -4,7 +4,7 @@ import { field } from "./chain.ts"
 export const Carried = "~effect-bulkhead/Carried" as const
 
 /** Effect's clients only rename the error of their transport. An application's wrapper may mean something else by it. */
-const CLIENT_ERRORS: ReadonlySet<unknown> = new Set(["AiError", "HttpClientError", "RpcClientError"])
+const CLIENT_ERRORS: ReadonlySet<unknown> = new Set(["AiError", "HttpClientError", "RpcClientError", "SqlError"])
 
 /** An `AiError` is the deepest: its reason, the HTTP client's error, and that one's reason. */
 const MAX_WRAPPERS = 4

@@ -27,13 +27,25 @@ const SQL = tableOf({
   failure: ["StatementTimeoutError"]
 })
 
-/** The SQLSTATEs of a bad value, such as text for a UUID, and of a procedure's own RAISE or SIGNAL. */
-const SQL_ANSWERS = /^(22\w{3}|P0001|45000)$/
+/**
+ * The SQLSTATEs of a subquery with too many rows, of a bad value such as text for a UUID, of a statement after one that
+ * aborted its transaction, of a view's check option, and of a procedure's own RAISE, STRICT, ASSERT or SIGNAL.
+ */
+const SQL_ANSWERS = /^(21000|22\w{3}|25P02|44000|P000\d|45000)$/
+
+/** No statement has been sent while a driver connects or waits for its pool, whatever went wrong there. */
+const SQL_OPERATIONS = tableOf({ unsent: ["connect", "acquireConnection"] })
+
+const SQL_MESSAGES = tableOf({
+  answer: ["PgConnection: Failed to encode query", "PgClient: COMMIT rolled back an aborted transaction"]
+})
 
 const sql: Judge = (reason, inner) => {
   const cause = field(reason, "cause")
   const state = field(cause, "sqlState") ?? field(cause, "code")
-  return SQL.get(tagOf(reason)) ?? (typeof state === "string" && SQL_ANSWERS.test(state) ? "answer" : inner(cause))
+  return SQL.get(tagOf(reason)) ?? SQL_OPERATIONS.get(field(reason, "operation")) ??
+    SQL_MESSAGES.get(field(reason, "message")) ??
+    (typeof state === "string" && SQL_ANSWERS.test(state) ? "answer" : inner(cause))
 }
 
 /** Output that the model got wrong is a "failure": it was paid for, and another attempt may do better. */

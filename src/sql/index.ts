@@ -1,0 +1,1 @@
+export * as SqlPolicy from "./SqlPolicy.ts"
