@@ -9,8 +9,9 @@ import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Schema from "effect/Schema"
 import { Blameless, failureOf, statusVerdict } from "../../internal/extension/errors.ts"
+import { errorsOf } from "../../internal/extension/remote.ts"
 import { isRejection } from "../../Rejection.ts"
-import { errorsOf, isRefusal } from "./problems.ts"
+import { isRefusal } from "./problems.ts"
 
 // What a policy is told about a handler. It goes by the status that the client gets, however the handler gave it.
 

@@ -1,11 +1,9 @@
-import * as Cause from "effect/Cause"
+import type * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as HttpClientError from "effect/http/HttpClientError"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as ProblemDetails from "effect/http/ProblemDetails"
-import * as Predicate from "effect/Predicate"
-import { CutShort } from "../../internal/extension/errors.ts"
+import { errorsOf, isTimeout } from "../../internal/extension/remote.ts"
 import { isRejection, type Rejection } from "../../Rejection.ts"
 
 type Response = HttpServerResponse.HttpServerResponse
@@ -32,19 +30,9 @@ const timedOut = ProblemDetails.toResponse({
   detail: "The request took too long. It may or may not have taken effect."
 })
 
-/** A streamed body can fail only with a client error, so its timeout comes as the cause of one. */
-const isTimeout = (error: unknown): boolean =>
-  Predicate.hasProperty(error, CutShort) ||
-  Cause.isTimeoutError(HttpClientError.isHttpClientError(error) ? error.cause : error)
-
 /** Whether a response is the answer to a rejection, whatever headers it has gained since. */
 export const isRefusal = (response: Response): boolean =>
   response.body === unavailable.body || response.body === unfinished.body
-
-export const errorsOf = (cause: Cause.Cause<unknown>): Array<unknown> =>
-  cause.reasons.flatMap((reason) =>
-    reason._tag === "Fail" ? [reason.error] : reason._tag === "Die" ? [reason.defect] : []
-  )
 
 const secondsToWait = ({ retryAfter }: Rejection): number =>
   retryAfter !== undefined && Duration.isFinite(retryAfter) ? Math.max(1, Math.ceil(Duration.toSeconds(retryAfter))) : 1
