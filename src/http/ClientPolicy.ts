@@ -15,13 +15,14 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { isSafeMethod } from "../internal/extension/errors.ts"
-import { unwrapped } from "../internal/extension/remote.ts"
+import { Outgoing, unwrapped } from "../internal/extension/remote.ts"
 import { checkNow } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
 import type { Rejection } from "../Rejection.ts"
 import { type Attempt, buffered, type Exchange } from "./internal/exchange.ts"
 import { encodedOnce, formOf } from "./internal/form.ts"
 import { isKeyed, repeatFor } from "./internal/idempotence.ts"
+import { propagating, type Send } from "./internal/propagate.ts"
 import * as source from "./internal/source.ts"
 import { isStreamed, streamed } from "./internal/streamed.ts"
 import { transformed } from "./internal/transformed.ts"
@@ -47,6 +48,8 @@ export interface Options {
   readonly idempotent?: ((request: HttpClientRequest) => boolean) | undefined
   /** The limit on an attempt that no timeout or deadline encloses, and on each wait for a streamed body. Default: 5 minutes. */
   readonly defaultTimeout?: Duration.Input | undefined
+  /** Sends the call's deadline, priority and key. Only for your own services: keys often name tenants. Default: `false`. */
+  readonly propagate?: boolean | undefined
 }
 
 /** The options of `protectStreaming` and `transform`. */
@@ -61,7 +64,8 @@ const fields = {
     (input) => Option.getOrUndefined(Option.map(ByteSize.fromInput(input as ByteSize.Input), Number))
   )),
   idempotent: Schema.optional(F.callback<(request: HttpClientRequest) => boolean>()),
-  defaultTimeout: Schema.optional(F.positiveDuration)
+  defaultTimeout: Schema.optional(F.positiveDuration),
+  propagate: Schema.optional(F.flag)
 }
 
 const bufferedOptions = Schema.Struct(fields)
@@ -75,29 +79,37 @@ const READ_WITHIN_MILLIS = 10_000
 
 const wrap = (
   policy: Source,
-  { defaultTimeout = DEFAULT_TIMEOUT_MILLIS, idempotent, maxBodySize }: typeof bufferedOptions.Type,
+  { defaultTimeout = DEFAULT_TIMEOUT_MILLIS, idempotent, maxBodySize, propagate }: typeof bufferedOptions.Type,
   run: (exchange: Exchange) => Attempt<Scope.Scope>
 ) => {
   const choose = source.chooser(policy)
   return <E, R>(client: HttpClient.HttpClient.With<E, R>) => {
     const scoped = HttpClient.withScope(client)
-    return HttpClient.transform(scoped, (send, request) => {
+    const plain: Send = (request) => scoped.postprocess(Effect.succeed(request)) as Exchange["send"]
+    const execute = (request: HttpClientRequest, outgoing?: Outgoing) => {
       const repeat = repeatFor(request, idempotent && Boolean(idempotent(request)))
       const isRepeatable = repeat === "concurrently" || repeat === "sequentially"
       const form = isRepeatable && isKeyed(request) ? formOf(request.body) : undefined
+      const send = outgoing === undefined ? plain : propagating(plain, outgoing, repeat === "concurrently")
       return run({
         request,
-        send: (form === undefined ? send : Effect.flatMap(
-          encodedOnce(request, form),
-          (encoded) => scoped.postprocess(Effect.succeed(encoded))
-        )) as Exchange["send"],
+        send: form === undefined ? send(request) : Effect.flatMap(encodedOnce(request, form), send),
         policy: choose(request),
         repeat,
         writes: isRepeatable && !isSafeMethod(request.method) ? new WriteAttempts(request) : undefined,
         maxBodySize,
-        defaultTimeout
+        defaultTimeout,
+        isFinal: false
       })
-    }) as never
+    }
+    return HttpClient.makeWith(
+      Effect.flatMap((request: HttpClientRequest) =>
+        propagate === true
+          ? Effect.withFiber((caller) => execute(request, new Outgoing(caller, request.headers)))
+          : execute(request)
+      ),
+      scoped.preprocess
+    ) as never
   }
 }
 

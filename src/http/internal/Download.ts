@@ -5,7 +5,7 @@ import type { HttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Stream from "effect/Stream"
 import { timeLeft, wasCutOff } from "../../internal/extension/calls.ts"
-import type { Elements } from "../../internal/extension/remote.ts"
+import { type Elements, hasTimeLimit } from "../../internal/extension/remote.ts"
 import { formatMillis } from "../../internal/runtime/clock.ts"
 import { collect, decodeError, streamOf } from "./body.ts"
 import type { BodyClock } from "./BodyClock.ts"
@@ -103,7 +103,7 @@ export class Download implements Body {
       const left = timeLeft(fiber)
       const isReadersFault = () =>
         left > BLAME_MARGIN_MILLIS && this.elements?.hasBegun !== true && this.clock.isReaderSlower
-      const overdue = left === Infinity
+      const overdue = !hasTimeLimit(fiber)
         ? Effect.andThen(
           this.clock.untilWaited(defaultTimeout),
           Effect.andThen(this.cut(silent), Effect.failSync(silent))

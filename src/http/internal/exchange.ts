@@ -1,11 +1,10 @@
 import * as Cause from "effect/Cause"
-import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import type * as Scope from "effect/Scope"
-import { Repeat, timeLeft } from "../../internal/extension/calls.ts"
+import { Repeat } from "../../internal/extension/calls.ts"
 import {
   failureOf,
   isSafeMethod,
@@ -14,7 +13,8 @@ import {
   statusVerdict,
   wasRedirected
 } from "../../internal/extension/errors.ts"
-import { formatMillis } from "../../internal/runtime/clock.ts"
+import { forbidsRetry, hasTimeLimit, noteSpent } from "../../internal/extension/remote.ts"
+import { clockOf, formatMillis } from "../../internal/runtime/clock.ts"
 import { buffer } from "./body.ts"
 import type { Apply } from "./source.ts"
 import { isRefusedLocally, wasNeverSent } from "./unsent.ts"
@@ -34,6 +34,8 @@ export interface Exchange {
   readonly writes: WriteAttempts | undefined
   readonly maxBodySize: number | undefined
   readonly defaultTimeout: number
+  /** The server has said not to retry. */
+  isFinal: boolean
 }
 
 /**
@@ -42,14 +44,21 @@ export interface Exchange {
  */
 const filtered = new WeakMap<HttpClientResponse, HttpClientError.StatusCodeError>()
 
-const judge = ({ request, writes }: Exchange, response: HttpClientResponse): Attempt => {
+const judge = (exchange: Exchange, response: HttpClientResponse): Attempt => {
+  const { request, writes } = exchange
   const { headers, status } = response
   if (status < 400) return Effect.succeed(response)
-  return Effect.flatMap(Clock.currentTimeMillis, (now) => {
+  return Effect.withFiber((fiber) => {
+    const now = clockOf(fiber).currentTimeMillisUnsafe()
     const error = statusVerdict(status) === "answer"
       ? writes?.doubt(response, now)
       : new Unsuccessful(request, response, retryAfterHeader(status, headers["retry-after"], now))
-    return error === undefined ? Effect.succeed(response) : Effect.fail(error)
+    if (error === undefined) return Effect.succeed(response)
+    if (forbidsRetry(response)) {
+      exchange.isFinal = true
+      noteSpent(fiber)
+    }
+    return Effect.fail(error)
   })
 }
 
@@ -87,7 +96,7 @@ const deliver = (response: HttpClientResponse): Attempt => {
 /** With no timeout around it, a server that never finishes would keep the permit for ever. */
 const inTime = <R>({ defaultTimeout, request }: Exchange, receive: Attempt<R>): Attempt<R> =>
   Effect.withFiber((fiber) =>
-    timeLeft(fiber) !== Infinity ? receive : Effect.timeoutOrElse(receive, {
+    hasTimeLimit(fiber) ? receive : Effect.timeoutOrElse(receive, {
       duration: defaultTimeout,
       orElse: () =>
         Effect.fail(
@@ -124,15 +133,16 @@ export const attempt = (exchange: Exchange, streamer?: Streamer): Attempt => {
  * says that no further attempt may start.
  */
 export const underPolicy = (
-  { policy, repeat, request, writes }: Exchange,
+  exchange: Exchange,
   work: Attempt,
   isOver?: () => boolean
-): Attempt =>
-  Effect.matchEffect(
+): Attempt => {
+  const { policy, repeat, request, writes } = exchange
+  return Effect.matchEffect(
     Effect.provideService(
       policy(work),
       Repeat,
-      () => isOver?.() === true || writes?.isPointless === true ? "never" : repeat
+      () => exchange.isFinal || isOver?.() === true || writes?.isPointless === true ? "never" : repeat
     ),
     {
       onSuccess: deliver,
@@ -145,5 +155,6 @@ export const underPolicy = (
       }
     }
   )
+}
 
 export const buffered = (exchange: Exchange): Attempt => underPolicy(exchange, attempt(exchange))

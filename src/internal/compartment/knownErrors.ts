@@ -1,7 +1,7 @@
 import { parseMillis } from "../options/parse.ts"
 import { field, MAX_DEPTH, type Verdict } from "./knownErrors/chain.ts"
 import { effectVerdict } from "./knownErrors/effect.ts"
-import { retryAfterHeader } from "./knownErrors/http.ts"
+import { forbidsRetry, retryAfterHeader } from "./knownErrors/http.ts"
 import { networkVerdict } from "./knownErrors/network.ts"
 import { followedRedirect } from "./knownErrors/redirects.ts"
 
@@ -15,6 +15,9 @@ export const Judged = "~effect-bulkhead/Judged" as const
 
 /** Marks an error whose `retryAfter` is an adapter's guess, so that a retry may come sooner. */
 export const Guessed = "~effect-bulkhead/Guessed" as const
+
+/** Marks an error after which a server has asked its caller not to try again. */
+export const Final = "~effect-bulkhead/Final" as const
 
 /** The most errors that one verdict looks at, so that an AggregateError that contains itself costs little. */
 const MAX_ERRORS = 256
@@ -81,7 +84,14 @@ export const mayChange = (error: unknown): boolean =>
 export const hidesEffect = (error: unknown, verdict: Verdict): boolean =>
   verdict === "unsent" || verdict === "throttled" || someInChain(error, isConflict)
 
+/** Not for a 429, whose `retryAfter` also says how long a rate limit pauses all its callers. */
+const isFinal = (error: unknown): boolean => {
+  const response = field(error, "response") ?? field(field(error, "http"), "response")
+  return field(error, Final) === true || (forbidsRetry(response) && Number(field(response, "status")) >= 500)
+}
+
 const ownRetryAfter = (error: unknown, nowMillis: number): number | undefined => {
+  if (isFinal(error)) return Infinity
   const retryAfter = field(error, "retryAfter")
   // MCP keeps the header's text, where a bare number is seconds.
   if (field(error, "_tag") === "HttpError") return retryAfterHeader(field(error, "status"), retryAfter, nowMillis)

@@ -1,4 +1,10 @@
 // How a subpath carries a call to another process, or takes one from it.
+export { Final } from "../compartment/knownErrors.ts"
 export { Carried, unwrapped } from "../compartment/knownErrors/carried.ts"
+export { forbidsRetry, SHOULD_RETRY } from "../compartment/knownErrors/http.ts"
+export { noteSpent, OnSpent } from "../kernel/Spent.ts"
+export { type Apply, chooser } from "../remote/chooser.ts"
 export { type Elements, elementsWithin } from "../remote/Elements.ts"
-export { errorsOf, isTimeout } from "../remote/problems.ts"
+export { apartFromSocket, hasTimeLimit, Incoming } from "../remote/Incoming.ts"
+export { Outgoing } from "../remote/Outgoing.ts"
+export { errorsOf, followsTrouble, isTimeout } from "../remote/problems.ts"

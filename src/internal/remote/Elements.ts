@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import { type Frame, frameOf } from "../kernel/Frame.ts"
 import { type AnyFiber, EPSILON, nowOn } from "../runtime/clock.ts"
+import { isCallersLimit } from "./Incoming.ts"
 
 /**
  * Makes the policies around an Effect treat it as a Stream, for work whose elements go out by a way of their own, as
@@ -48,7 +49,8 @@ export class Elements {
   private ask(): void {
     if (this.state !== "given") return
     this.state = "asked for"
-    for (const frame of this.frames) frame.onDemand()
+    // A caller sends one time, and that is for the first element.
+    for (const frame of this.frames) if (!isCallersLimit(frame)) frame.onDemand()
   }
 }
 

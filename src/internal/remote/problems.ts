@@ -1,7 +1,10 @@
 import * as Cause from "effect/Cause"
 import * as Predicate from "effect/Predicate"
+import { builtInVerdict } from "../compartment/knownErrors.ts"
 import { unwrapped } from "../compartment/knownErrors/carried.ts"
+import { frameOf } from "../kernel/Frame.ts"
 import { CutShort } from "../kernel/outcome.ts"
+import type { AnyFiber } from "../runtime/clock.ts"
 
 // What a server looks for in the way that a handler ended.
 
@@ -13,3 +16,10 @@ export const errorsOf = (cause: Cause.Cause<unknown>): Array<unknown> =>
 
 export const isTimeout = (error: unknown): boolean =>
   Predicate.hasProperty(error, CutShort) || Cause.isTimeoutError(error)
+
+/** Whether a handler's error is known to be more than an answer, by itself or by the failed step that it came after. */
+export const followsTrouble = (fiber: AnyFiber, error: unknown): boolean => {
+  const attempt = frameOf(fiber)?.attempt
+  const verdict = attempt?.ownVerdictOn(error) ?? builtInVerdict(error)
+  return verdict === undefined ? isTimeout(error) : verdict !== "answer"
+}

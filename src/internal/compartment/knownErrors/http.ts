@@ -41,6 +41,11 @@ export const responseVerdict = (request: unknown, response: unknown): Verdict | 
   return mayHaveActed ? "failure" : verdict
 }
 
+export const SHOULD_RETRY = "x-should-retry"
+
+/** Whether a response says that another attempt is of no use. */
+export const forbidsRetry = (response: unknown): boolean => field(field(response, "headers"), SHOULD_RETRY) === "false"
+
 export const parseRetryAfter = (header: unknown, nowMillis: number): number | undefined => {
   if (typeof header !== "string") return undefined
   const parsed = Headers.parseRetryAfter(header)

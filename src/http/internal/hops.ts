@@ -1,0 +1,74 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as HttpEffect from "effect/http/HttpEffect"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import { Repeat } from "../../internal/extension/calls.ts"
+import { type Apply, elementsWithin, Incoming, OnSpent, SHOULD_RETRY } from "../../internal/extension/remote.ts"
+import type { AnyFiber } from "../../internal/runtime/clock.ts"
+
+// A server's part in a call that crosses services.
+
+const forbidRetry: HttpEffect.PreResponseHandler = (_, response) =>
+  Effect.succeed(response.status >= 500 ? HttpServerResponse.setHeader(response, SHOULD_RETRY, "false") : response)
+
+/** The header is set at the last moment, so it is there however the handler's error became a response. */
+const forbidOnce = (context: Context.Context<never>): () => void => {
+  let isSet = false
+  return () => {
+    if (!isSet) HttpEffect.appendPreResponseHandlerUnsafe(context, forbidRetry)
+    isSet = true
+  }
+}
+
+/** For routes that may have no policy: a 5xx that follows spent retries tells the client not to retry. */
+export const signalSpent = <A, E, R>(handler: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  Effect.updateContext(handler, (context: Context.Context<R>) => Context.add(context, OnSpent, forbidOnce(context)))
+
+/** An `Upgrade` header is not enough, or any client could lift a route's timeout. */
+const watchUpgrade = (request: HttpServerRequest, onUpgrade: () => void): HttpServerRequest =>
+  new Proxy(request, {
+    get: (_, key) =>
+      key === "upgrade"
+        ? Effect.tap(request.upgrade, () => Effect.sync(onUpgrade))
+        : key === "modify"
+        ? (options: Parameters<HttpServerRequest["modify"]>[0]) => watchUpgrade(request.modify(options), onUpgrade)
+        : Reflect.get(request, key)
+  })
+
+/** An upgrade is the route's answer, so its timeout ends there. The socket keeps the permit. */
+const untilUpgraded = <A, E, R>(work: Effect.Effect<A, E, R>, caller: AnyFiber): Effect.Effect<A, E, R> => {
+  const elementsOf = elementsWithin(caller)
+  return Effect.withFiber((fiber) => {
+    const elements = elementsOf(fiber)
+    const request = watchUpgrade(Context.getUnsafe(fiber.context, HttpServerRequest), () => elements.give())
+    return Effect.provideService(work, HttpServerRequest, request)
+  })
+}
+
+/** Adds to a route's policies what its callers say, if they are trusted, and what they need to be told. */
+export const acrossHops = (
+  choose: (request: HttpServerRequest) => Apply,
+  trustCaller: boolean | undefined
+): (request: HttpServerRequest) => Apply => {
+  const incoming = trustCaller === true ? new Incoming() : undefined
+  return (request) => (handler) =>
+    Effect.withFiber((caller) => {
+      const forbid = forbidOnce(caller.context)
+      const repeat = caller.getRef(Repeat)
+      let started = false
+      let spent = false
+      const work = Effect.suspend(() => (started = true, handler))
+      const guarded = choose(request)(request.headers.upgrade === undefined ? work : untilUpgraded(work, caller))
+      const onSpent = () => {
+        // Before the handler starts it is the route's own breaker, and another replica may do better.
+        if (!started) return
+        spent = true
+        forbid()
+      }
+      let context = Context.add(caller.context, OnSpent, onSpent)
+      // The route's own retry would multiply the attempts as much as its client's.
+      if (repeat === "concurrently") context = Context.add(context, Repeat, () => spent ? "never" : repeat)
+      return Effect.updateContext(incoming?.around(request.headers, guarded) ?? guarded, () => context as never)
+    })
+}
