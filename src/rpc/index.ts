@@ -1,0 +1,1 @@
+export * as RpcPolicy from "./RpcPolicy.ts"
