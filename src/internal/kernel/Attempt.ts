@@ -122,6 +122,12 @@ export class Attempt {
     return outermostVerdict(this.unjudged)
   }
 
+  /** Whether its last step ended with an error that was no answer, however that was mapped afterwards. */
+  get lastStepFailed(): boolean {
+    const last = this.unjudged?.at(-1)
+    return last !== undefined && this.verdictOn(last.error) !== "answer"
+  }
+
   /** Whether the attempt, which failed with `error`, surely changed nothing. A rejection counts as unsent. */
   hadNoEffect(error: unknown): boolean {
     if (this.tookEffect || this.pendingSteps > 0) return false

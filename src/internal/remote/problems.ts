@@ -21,5 +21,5 @@ export const isTimeout = (error: unknown): boolean =>
 export const followsTrouble = (fiber: AnyFiber, error: unknown): boolean => {
   const attempt = frameOf(fiber)?.attempt
   const verdict = attempt?.ownVerdictOn(error) ?? builtInVerdict(error)
-  return verdict === undefined ? isTimeout(error) : verdict !== "answer"
+  return verdict === undefined ? isTimeout(error) || attempt?.lastStepFailed === true : verdict !== "answer"
 }
