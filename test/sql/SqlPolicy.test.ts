@@ -151,12 +151,35 @@ describe("permits", () => {
   sqlTest("Execution.with picks the partition of a statement and of a transaction", function*() {
     const { sql } = yield* setUp({ bulkhead: { limit: 3, partitions: { reports: { max: 1 }, checkout: {} } } })
     const as = (partition: string) => Execution.with({ partition })
-    yield* sql.withTransaction(Effect.void).pipe(as("reports"))
     yield* Effect.scoped(Effect.gen(function*() {
       yield* as("reports")(sql.reserve)
       assert.strictEqual(yield* fateOf(as("reports")(sql`SELECT 1`)), REFUSED)
       assert.strictEqual(yield* fateOf(Effect.void.pipe(sql.withTransaction, as("reports"))), REFUSED)
     }))
+  })
+
+  sqlTest("in observe mode nothing is refused", function*() {
+    const { db, sql } = yield* setUp({ bulkhead: { limit: 0 }, mode: "observe" })
+    const ways = { ...waysIn(sql), reserve: Effect.scoped(sql.reserve) }
+    assert.deepStrictEqual(yield* fatesOf(ways), all(ways, "ok"))
+    assert.deepStrictEqual(yield* db.protect(sql.withTransaction(fatesOf(waysIn(sql)))), all(waysIn(sql), "ok"))
+  })
+
+  sqlTest("a drain refuses new work, and lets an open transaction finish", function*() {
+    const { db, orders, sql } = yield* setUp({ bulkhead: { limit: 2 } })
+    const [begun, goOn] = [yield* Deferred.make<void>(), yield* Deferred.make<void>()]
+    const order = yield* start(sql.withTransaction(Effect.all([
+      Deferred.succeed(begun, undefined),
+      Deferred.await(goOn),
+      db.protect(sql`INSERT INTO orders VALUES (1)`),
+      sql.afterCommit(Effect.asVoid(Effect.orDie(sql`INSERT INTO orders VALUES (2)`)))
+    ])))
+    yield* Deferred.await(begun)
+    const drain = yield* start(db.drain)
+    assert.strictEqual(yield* fateOf(sql`SELECT 1`), REFUSED)
+    yield* Deferred.succeed(goOn, undefined)
+    yield* Effect.all([Fiber.join(order), Fiber.join(drain)])
+    assert.deepStrictEqual(yield* orders, [1, 2])
   })
 
   sqlTest("the layer serves the Migrator", function*() {

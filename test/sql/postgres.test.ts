@@ -126,6 +126,13 @@ describeWithPostgres("judged by pg_stat_activity", () => {
     assert.deepStrictEqual([yield* read, yield* db.protect(read)], [[2], [2]])
   })
 
+  sqlTest("Execution.with keeps the last permit for checkout", function*() {
+    const { sql } = yield* setUp({ bulkhead: { limit: 2, partitions: { reports: { max: 1 }, checkout: {} } } })
+    yield* Execution.with({ partition: "reports" })(sql.reserve)
+    const fateIn = (partition: string) => sql`SELECT 1`.pipe(sql.withTransaction, Execution.with({ partition }), fateOf)
+    assert.deepStrictEqual([yield* fateIn("reports"), yield* fateIn("checkout")], ["NeverRan BulkheadError", "ok"])
+  })
+
   const ways = {
     statement: (sql: SqlClient.SqlClient, text: string) => sql.unsafe(text),
     Stream: (sql: SqlClient.SqlClient, text: string) => Stream.runDrain(sql.unsafe(text).stream),
