@@ -11,7 +11,8 @@ import type { partition, queue } from "./internal/admission/options.ts"
 import type { BulkheadStats } from "./internal/admission/telemetry.ts"
 import { Classifier } from "./internal/compartment/Classifier.ts"
 import { makeChecked } from "./internal/compartment/make.ts"
-import { makeBulkhead } from "./internal/policies/bulkhead/make.ts"
+import { standAlone } from "./internal/config/live/standAlone.ts"
+import { bulkheadDefinition, makeBulkhead } from "./internal/policies/bulkhead/make.ts"
 import * as schemas from "./internal/policies/bulkhead/options.ts"
 import type * as Limit from "./Limit.ts"
 import type { Policy } from "./Policy.ts"
@@ -97,5 +98,5 @@ export const make: <const Name extends string, const Partition extends string = 
     "bulkhead",
     schemas.options,
     input,
-    (options, reporter) => makeBulkhead(options, reporter, Classifier.builtIn)
+    standAlone(bulkheadDefinition, (options, reporter) => makeBulkhead(options, reporter, Classifier.builtIn))
   )

@@ -1,7 +1,7 @@
 // #region usage
 import { NodeFileSystem } from "@effect/platform-node"
 import { Effect, Layer } from "effect"
-import { ConfigFile, Dependency } from "effect-bulkhead"
+import { ConfigFile, Control, Dependency } from "effect-bulkhead"
 
 class Delivery extends Dependency.Service<Delivery>()("delivery", {
   timeout: "2 seconds",
@@ -13,11 +13,23 @@ class Payments extends Dependency.Service<Payments>()("payments", { bulkhead: { 
 
 const limitsFrom = (path: string) =>
   Dependency.layerConfig(Delivery, Payments).pipe(
-    Layer.provide(ConfigFile.layer(path)),
+    Layer.provide(ConfigFile.layer(path, { watch: true })),
     Layer.provide(NodeFileSystem.layer)
   )
 // #endregion
 
+const change = Effect.gen(function*() {
+  // #region live
+  yield* Delivery.update({ bulkhead: { limit: 12 }, timeout: "1 second" })
+
+  yield* Control.set("delivery", { breaker: { forcedOpen: true } }, { expiresIn: "1 hour" })
+  yield* Control.resetBreaker("delivery")
+  yield* Control.clear("delivery")
+  // #endregion
+})
+
 const stats = Delivery.use(({ bulkhead }) => bulkhead.stats)
-const { limit } = await Effect.runPromise(Effect.provide(stats, limitsFrom("examples/docs/shop/limits.yaml")))
+const { limit } = await Effect.runPromise(
+  Effect.provide(Effect.andThen(change, stats), limitsFrom("examples/docs/shop/limits.yaml"))
+)
 console.log(limit)

@@ -43,6 +43,7 @@ export const Throttle = Guard.define("throttle", {
         requests++
         return Guard.refuse("Throttled", "1 second")
       },
+      update: (options) => ({ k, memory } = options),
       gauges: { refusalRate },
       problems: (now) => refusalRate(now) > 0.5 ? ["the throttle refuses most calls"] : []
     }

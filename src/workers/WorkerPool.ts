@@ -15,6 +15,7 @@ import type * as RpcGroup from "effect/rpc/RpcGroup"
 import * as Scope from "effect/Scope"
 import * as Bulkhead from "../Bulkhead.ts"
 import type { Wrap } from "../internal/extension/calls.ts"
+import { FixedOptions } from "../internal/extension/options.ts"
 import { check } from "../internal/options/check.ts"
 import * as Timeout from "../Timeout.ts"
 import { poolOptions, settingsOf } from "./internal/pool/options.ts"
@@ -107,6 +108,10 @@ const open = Effect.fnUntraced(function*(group: RpcGroup.RpcGroup<Rpc.Any>, inpu
   const timeout: Wrap = options.timeout === undefined ? identity : yield* Timeout.make(options.timeout, { name })
   const limit = settings.max
   const bulkhead = yield* Bulkhead.make({ name, description, limit, queue, drain, stuckAfter, partitions, perKey })
+    .pipe(
+      // More permits would start no more workers, and their holders would wait for one with no time limit.
+      Effect.provideService(FixedOptions, ["bulkhead.limit"])
+    )
   const pool = yield* Scope.provide(makePool(settings), workers)
 
   return {

@@ -1,6 +1,6 @@
 import { assert, describe, it } from "@effect/vitest"
 import { Duration, Effect, Latch, Layer, Schedule, Schema } from "effect"
-import { CircuitBreaker, Control, Dependency, Status } from "effect-bulkhead"
+import { Bulkhead, CircuitBreaker, Control, Dependency, Status } from "effect-bulkhead"
 import { TestClock } from "effect/testing"
 import { file, fromEnv } from "../config/support.ts"
 import { observed, resultOf, start, startMany, stateOf } from "../support.ts"
@@ -73,6 +73,23 @@ describe("update", () => {
         assert.include(yield* refusalOf(Delivery.update(null as never)), "expected an object of options")
         assert.deepStrictEqual((yield* compartment("delivery")).options, before)
         assert.deepStrictEqual(logs, [])
+      })
+    ))
+
+  it.effect("a limit that is given ends a resize, even if the option had that value, and other changes do not", () =>
+    live(() =>
+      Effect.gen(function*() {
+        const { bulkhead } = yield* Delivery
+        const changes = { bulkhead: { limit: 2 } }
+        for (
+          const give of [Delivery.update(changes), Control.set("delivery", changes)].flatMap((each) => [each, each])
+        ) {
+          yield* bulkhead.resize(0)
+          yield* Delivery.update({ bulkhead: { queue: { size: 9 } } })
+          assert.strictEqual((yield* bulkhead.stats).limit, 0)
+          yield* give
+          assert.strictEqual((yield* bulkhead.stats).limit, 2)
+        }
       })
     ))
 
@@ -182,12 +199,13 @@ describe("Control", () => {
       })
     ))
 
-  it.effect("it reaches a policy that stands by itself", () =>
+  it.effect("it reaches policies that stand by themselves, each with its own options", () =>
     observed(() =>
       Effect.gen(function*() {
         const breaker = yield* CircuitBreaker.make({ name: "mail" })
-        yield* Control.set("mail", { breaker: { forcedOpen: true } }, { expiresIn: "1 minute" })
-        assert.strictEqual(yield* breaker.state, "ForcedOpen")
+        const bulkhead = yield* Bulkhead.make({ name: "mail", limit: 1 })
+        yield* Control.set("mail", { breaker: { forcedOpen: true }, bulkhead: { limit: 3 } }, { expiresIn: "1 minute" })
+        assert.deepStrictEqual([yield* breaker.state, (yield* bulkhead.stats).limit], ["ForcedOpen", 3])
         yield* TestClock.adjust("1 minute")
         assert.strictEqual(yield* breaker.state, "Closed")
       })

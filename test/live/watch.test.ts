@@ -111,13 +111,14 @@ describe("a watched file", () => {
     const [state, spoil, problem] of [
       ["emptied", (path: string) => writeFileSync(path, ""), "it is empty"],
       ["deleted", (path: string) => rmSync(path), "Cannot read"],
-      ["no longer YAML", (path: string) => writeFileSync(path, `${limits(1)}a: [`), "Cannot read"],
+      ["no longer YAML", (path: string) => writeFileSync(path, `${limits(1)}password: *hunter2`), "cannot be parsed"],
       ["misspelt", (path: string) => writeFileSync(path, limits(1).replace("limit", "limt")), "unknown key"]
     ] as const
   ) {
     liveTest(`leaves the old values when it is ${state}`, function*() {
       spoil(yield* watching(limits(9)))
       yield* problemHas(problem)
+      assert.notInclude(yield* problems, "hunter2")
       assert.strictEqual(yield* limitOf("delivery"), 9)
     })
   }

@@ -1,6 +1,6 @@
 import { afterEach, assert, beforeEach, describe, it, vi } from "@effect/vitest"
 import { Cause, Effect, Fiber, Metric, Scheduler, Schema } from "effect"
-import { Bulkhead, Status } from "effect-bulkhead"
+import { Bulkhead, Control, Status } from "effect-bulkhead"
 import { WorkerPool } from "effect-bulkhead/workers"
 import { Rpc, RpcGroup } from "effect/rpc"
 import { TestClock } from "effect/testing"
@@ -27,6 +27,16 @@ const reasonOf = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
 // A dying worker's last words are passed on to this process's stderr.
 beforeEach(() => void vi.spyOn(process.stderr, "write").mockReturnValue(true))
 afterEach(() => void vi.restoreAllMocks())
+
+it.effect("Control can change a pool's queue, but not give it more permits than workers", () =>
+  observed(() =>
+    Effect.gen(function*() {
+      yield* make({ size: { min: 0, max: 1 } })
+      yield* Control.set("pool", { bulkhead: { queue: { size: 5, maxWait: "1 second" } } })
+      const { message } = yield* Effect.flip(Control.set("pool", { bulkhead: { limit: 4 } }))
+      assert.include(message, "bulkhead.limit: can be set only in code")
+    })
+  ))
 
 describe.each(["process", "thread"] as const)("a pool with %s isolation", (isolation) => {
   it.effect("of 2 with a queue of 1 admits 3 of 5 tasks, none on the caller's thread", () =>

@@ -42,12 +42,18 @@ export const startsWith = (path: Path, start: Path): boolean => start.every((key
 
 export const joined = (keys: Path): string => canonical(keys.join(""))
 
-export const makeTarget = (name: string, schema: Schema.Top, base: unknown): Target => {
+/** The `fixed` options count as code, whatever their kind. */
+export const makeTarget = (
+  name: string,
+  schema: Schema.Top,
+  base: unknown,
+  fixed: ReadonlyArray<string> = []
+): Target => {
   const fields = fieldsOf(schema.ast, base, [])
   const policies = new Set(fields.flatMap(([path]) => path.length > 1 ? [path[0]] : []))
   const settings = fields.map(([path, ast]): Setting => ({
     path,
-    kind: kindOf(ast),
+    kind: fixed.includes(path.join(".")) ? "code" : kindOf(ast),
     available: !policies.has(path[0]) || child(base, path[0]) !== undefined,
     accepts: (value) => valueOf(Schema.make<Schema.Codec<unknown, unknown>>(ast), value) !== undefined
   }))

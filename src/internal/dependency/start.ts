@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import * as Struct from "effect/Struct"
 import { configure } from "../config/configure.ts"
 import { type ChangeError, invalidChange } from "../config/live/ChangeError.ts"
 import { keepLive } from "../config/live/keepLive.ts"
@@ -9,7 +10,7 @@ import { assemble, type Service } from "./assemble.ts"
 import { schemaOf } from "./definitions.ts"
 import type { Plan } from "./options.ts"
 
-export interface LiveService extends Service {
+export interface LiveService extends Omit<Service, "reconfigure"> {
   readonly update: (changes: unknown) => Effect.Effect<void, ChangeError>
 }
 
@@ -28,7 +29,7 @@ export const start: (plan: Plan) => Effect.Effect<LiveService, unknown, unknown>
     { name, schema, base, defaults: defaultsOf(plan) },
     configuration?.changes ?? [],
     (options) => assemble({ ...plan, options }),
-    (service, options) => service.reconfigure(options)
+    (service) => ({ policies: service, apply: service.reconfigure })
   )
   if (configuration !== undefined) {
     const { provider } = configuration
@@ -49,5 +50,6 @@ export const start: (plan: Plan) => Effect.Effect<LiveService, unknown, unknown>
       const problems = live.update(changes)
       return problems.length === 0 ? Effect.void : Effect.fail(invalidChange(name, problems))
     })
-  return { ...service, update }
+  // `reconfigure` checks nothing, and would leave the status behind.
+  return { ...Struct.omit(service, ["reconfigure"]), update }
 })

@@ -48,6 +48,8 @@ export interface Hooks {
   readonly beforeCall?: (settings: CallSettings) => Wrap | undefined
   /** Takes its new options, already checked, and keeps its state. It cannot fail. */
   readonly update?: (options: never, owner: Owner) => void
+  /** Comes before `update`, for each of its options that was given, changed or not. That ends what was set by hand. */
+  readonly overrule?: (option: string) => void
   /** Its error for a call that comes after the dependency has closed. */
   readonly refuseAsClosed?: (caller: AnyFiber) => unknown
   /** Closes with the dependency, once that has no calls left or no time. */

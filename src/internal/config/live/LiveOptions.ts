@@ -25,7 +25,9 @@ export class LiveOptions<A = unknown> {
   private layers: Layers
   private resolved: Resolved<A>
   private described: ReadonlyArray<Effective> | undefined = undefined
-  private apply: ((options: A) => void) | undefined = undefined
+  private apply: ((options: A, given: ReadonlyArray<string>) => void) | undefined = undefined
+  /** The paths of the options that have been given since the policies last heard. */
+  private readonly given = new Set<string>()
   private isApplying = false
   private isClosed = false
   private expiry: AnyFiber | undefined = undefined
@@ -77,10 +79,10 @@ export class LiveOptions<A = unknown> {
     return valueAt(this.subject.base, [key]) !== undefined
   }
 
-  /** Hands every later change to `apply`, and at once any since the policies were made with `given`. */
-  connect(given: A, apply: (options: A) => void): void {
+  /** Hands every change to `apply`, beginning with any that came while the policies were being made. */
+  connect(apply: (options: A, given: ReadonlyArray<string>) => void): void {
     this.apply = apply
-    if (this.current !== given) this.deliver()
+    this.deliver()
   }
 
   close(): void {
@@ -94,7 +96,7 @@ export class LiveOptions<A = unknown> {
     const change: Change = { source: "update", values: assignmentsOf(patch) }
     const updates = withChange(this.layers.updates, change)
     const problems = this.problemsOf(change, { updates })
-    if (problems.length === 0) this.set({ updates })
+    if (problems.length === 0) this.set({ updates }, change)
     return problems
   }
 
@@ -106,18 +108,20 @@ export class LiveOptions<A = unknown> {
     return this.stack.check({ ...this.resolved.layers, configured })
   }
 
-  /** Replaces some layers. Those beneath the controls must have been checked. */
-  set(layers: Partial<Layers>): void {
+  /** Replaces some layers. Those beneath the controls must have been checked. `cause` may repeat a value that is in force. */
+  set(layers: Partial<Layers>, cause?: Change): void {
     const { now } = this
-    const [before, previous] = [this.effective, this.current]
+    const before = this.effective
     const next = { ...this.layers, ...layers }
     this.layers = { ...next, controls: next.controls.filter(({ expiresAt = Infinity }) => expiresAt > now + EPSILON) }
     this.resolved = this.stack.resolve(this.layers)
     this.described = undefined
     const changes = differences(before, this.effective, now)
-    // Policies hear only of real changes, however often a store or a file repeats itself.
-    if (changes.length === 0) this.resolved = { ...this.resolved, options: previous }
-    for (const change of changes) this.reporter.log(Effect.logInfo(`${this.label}: ${change}`))
+    for (const { path, sentence } of changes) {
+      this.given.add(path)
+      this.reporter.log(Effect.logInfo(`${this.label}: ${sentence}`))
+    }
+    for (const { path } of cause?.values ?? []) this.given.add(path.join("."))
     const { problems } = this.resolved
     const trouble = problems.length === 0 ? undefined : `a value of Control's is not in force: ${oneLine(problems)}`
     if (trouble !== undefined && trouble !== this.troubles.get(this)) {
@@ -125,9 +129,8 @@ export class LiveOptions<A = unknown> {
     }
     this.noteTrouble(this, trouble)
     this.awaitExpiry(now)
-    if (changes.length === 0) return
     this.deliver()
-    this.onChange?.()
+    if (changes.length > 0) this.onChange?.()
   }
 
   /** Shows a problem in the status, until `from` takes it back. */
@@ -147,12 +150,13 @@ export class LiveOptions<A = unknown> {
 
   /** A waiter that a change admits runs at once, and may make the next. That one waits until this one is whole. */
   private deliver(): void {
-    if (this.isApplying) return
+    if (this.isApplying || this.apply === undefined) return
     this.isApplying = true
     try {
-      for (let given: A | undefined; given !== this.current;) {
-        given = this.current
-        this.apply?.(given)
+      while (this.given.size > 0) {
+        const given = [...this.given]
+        this.given.clear()
+        this.apply?.(this.current, given)
       }
     } finally {
       this.isApplying = false

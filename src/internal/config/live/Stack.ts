@@ -13,6 +13,8 @@ export interface Subject<A> {
   readonly scope?: "process" | "fleet" | undefined
   readonly schema: Schema.Codec<A, unknown>
   readonly base: A
+  /** Options, such as `"bulkhead.limit"`, that stay as its code has them. */
+  readonly fixed?: ReadonlyArray<string> | undefined
   /** Only to be shown: each policy applies its own. */
   readonly defaults?: object | undefined
 }
@@ -83,8 +85,8 @@ export class Stack<A> {
   }
 
   private get target(): Target {
-    const { base, name, schema } = this.subject
-    return this.known ??= makeTarget(name, schema, base)
+    const { base, fixed, name, schema } = this.subject
+    return this.known ??= makeTarget(name, schema, base, fixed)
   }
 
   private optionsOf(layers: Layers): Result.Result<A, Array<Problem>> {

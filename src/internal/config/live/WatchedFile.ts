@@ -95,7 +95,8 @@ export class WatchedFile {
     return Effect.forever(Effect.andThen(pause(POLL), look))
   }
 
-  private reload(reading: Reading): Effect.Effect<void, string> {
+  /** It fails with an Error only if the text cannot be parsed. */
+  private reload(reading: Reading): Effect.Effect<void, string | Error> {
     const { parse } = this
     return Effect.gen({ self: this }, function*() {
       const text = yield* Effect.fromResult(reading)
@@ -103,7 +104,7 @@ export class WatchedFile {
       if (text.trim() === "" && this.accepted.text.trim() !== "") {
         return yield* Effect.fail("it is empty; to set nothing, leave a comment in it")
       }
-      const source = yield* Effect.mapError(parse(text), ({ message }) => message)
+      const source = yield* parse(text)
       const readings = yield* Effect.forEach([...this.followers], (follower) =>
         Effect.mapBoth(follower.read(source), {
           onFailure: ({ message }) => message,
@@ -119,10 +120,13 @@ export class WatchedFile {
     })
   }
 
-  private report(why: string | undefined): Effect.Effect<void> {
+  private report(failure: string | Error | undefined): Effect.Effect<void> {
     const before = this.trouble
-    this.trouble = why && `${this.file} was not applied, and the old values hold: ${why}`
-    for (const { live } of this.followers) live.noteTrouble(this, this.trouble)
+    const sentence = (why: string) => `${this.file} was not applied, and the old values hold: ${why}`
+    this.trouble = failure && sentence(typeof failure === "string" ? failure : failure.message)
+    // A parser quotes the file, which may hold the application's secrets too.
+    const shown = typeof failure === "object" ? sentence("it cannot be parsed; see the log") : this.trouble
+    for (const { live } of this.followers) live.noteTrouble(this, shown)
     if (this.trouble === before) return Effect.void
     return this.trouble === undefined ? Effect.logInfo(`${this.file} is in force again`) : Effect.logError(this.trouble)
   }

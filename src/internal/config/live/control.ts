@@ -61,7 +61,10 @@ export const set = (name: string, patch: unknown, options: unknown = {}): Effect
     const unchecked = `Nothing named ${
       JSON.stringify(name)
     } runs in this process, so each that has it checks the change`
-    return Effect.andThen(commit(registry, name, edit), all.length === 0 ? Effect.logWarning(unchecked) : Effect.void)
+    return Effect.andThen(
+      commit(registry, name, edit),
+      all.length === 0 ? Effect.logWarning(unchecked) : Effect.sync(() => all.forEach((live) => live.set({}, control)))
+    )
   })
 
 export const clear = (name: string): Effect.Effect<void, ChangeError> =>

@@ -70,11 +70,11 @@ export const differences = (
   before: ReadonlyArray<Effective>,
   after: ReadonlyArray<Effective>,
   now: number
-): Array<string> => {
+): Array<{ readonly path: string; readonly sentence: string }> => {
   const [from, to] = [before, after].map((all) => new Map(all.map((option) => [option.path, option])))
   return [...new Set([...from.keys(), ...to.keys()])].flatMap((path) => {
     const [old, next] = [from.get(path), to.get(path)]
     const isSame = old?.value === next?.value && old?.source === next?.source
-    return isSame ? [] : `${path} changed from ${describe(old, Infinity)} to ${describe(next, now)}`
+    return isSame ? [] : { path, sentence: `${path} changed from ${describe(old, Infinity)} to ${describe(next, now)}` }
   })
 }

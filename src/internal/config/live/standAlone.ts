@@ -1,3 +1,4 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
@@ -7,6 +8,14 @@ import type { Reporter } from "../../compartment/Reporter.ts"
 import { type Definition, hooksOf } from "../../kernel/Definition.ts"
 import { keysOf } from "../../options/check.ts"
 import { keepLive } from "./keepLive.ts"
+
+/** For what makes a policy as a part of itself: the options, such as `"bulkhead.limit"`, that it relies on. */
+export const FixedOptions: Context.Reference<ReadonlyArray<string>> = Context.Reference(
+  "effect-bulkhead/FixedOptions",
+  {
+    defaultValue: (): ReadonlyArray<string> => []
+  }
+)
 
 /**
  * Lets `Control` reach a policy that belongs to no dependency, under its name and the key that it would have in one.
@@ -28,13 +37,15 @@ export const standAlone =
       defaults: { [key]: defaults }
     }
     const owner = { reporter, classifier: Classifier.builtIn, policies: {} }
-    return Effect.map(
-      keepLive(
-        subject,
-        [],
-        (all) => make({ ...options, ...all[key] }, reporter),
-        (policy, all) => hooksOf(policy as object).update?.(all[key] as never, { ...owner, options: all })
+    const follower = (policy: P) => ({
+      policies: { [key]: policy },
+      apply: (all: Readonly<Record<string, object>>) =>
+        hooksOf(policy as object).update?.(all[key] as never, { ...owner, options: all })
+    })
+    return FixedOptions.pipe(
+      Effect.flatMap((fixed) =>
+        keepLive({ ...subject, fixed }, [], (all) => make({ ...options, ...all[key] }, reporter), follower)
       ),
-      ([policy]) => policy
+      Effect.map(([policy]) => policy)
     )
   }

@@ -160,8 +160,13 @@ export class Breaker implements Guarding<Reason>, Judge, Tree {
     this.followForcing()
   }
 
-  reset(): void {
+  /** The next `update` goes by the option alone. */
+  forgetForceOpen(): void {
     this.isForcedByHand = false
+  }
+
+  reset(): void {
+    this.forgetForceOpen()
     this.branches.clear()
     if (this.options.forcedOpen !== true) this.root.circuit.moveTo("Closed", true)
   }

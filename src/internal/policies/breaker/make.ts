@@ -40,6 +40,7 @@ export const makeBreaker = <P>(
       reset: Effect.sync(() => breaker.reset())
     })
     return withHooks(policy, {
+      overrule: (option) => option === "forcedOpen" && breaker.forgetForceOpen(),
       update: (next: Settings, owner) => breaker.update(withinDependency(next, owner)),
       refuseAsClosed: (caller) => breaker.refusals.reject(refusal({ _tag: "Drained" }), caller)
     })

@@ -22,6 +22,8 @@ const kind = gateKind("process")
 
 const isShared = ({ partitions, perKey }: Settings): boolean => partitions !== undefined || perKey !== undefined
 
+const initialOf = ({ limit }: Settings): number | undefined => typeof limit === "number" ? undefined : limit.initial
+
 export const makeBulkhead = <P>(
   initial: Settings & { readonly description?: string | undefined },
   reporter: Reporter,
@@ -68,12 +70,18 @@ export const makeBulkhead = <P>(
       // A change to another option must not undo a `resize`, which may be a pause.
       if (!Equal.equals(next.limit, options.limit)) limit = next.limit
       const sharesAsBefore = Equal.equals([next.partitions, next.perKey], [options.partitions, options.perKey])
+      const startsAnew = initialOf(next) !== undefined && initialOf(next) !== initialOf(options)
       options = next
       classifier = owner.classifier
-      limiter.change(limit, reservedBy(next.partitions))
+      if (startsAnew) limiter.start(limit, reservedBy(next.partitions))
+      else limiter.change(limit, reservedBy(next.partitions))
       gate.update(next, sharesAsBefore ? gate.admission : new Shared(gate, next, gate.admission))
       if (limiter.limit !== gate.capacity.limit) announceResize()
       gate.resize(limiter.limit, clock)
+    }
+
+    const overrule = (option: string): void => {
+      if (option === "limit") limit = options.limit
     }
 
     const rules: CallRules = {
@@ -87,7 +95,10 @@ export const makeBulkhead = <P>(
       resize,
       drain
     })
-    return Effect.map(openGate<P>(gate, kind, "process", initial, members), (policy) => withHooks(policy, { update }))
+    return Effect.map(
+      openGate<P>(gate, kind, "process", initial, members),
+      (policy) => withHooks(policy, { overrule, update })
+    )
   })
 
 export const bulkheadDefinition: Definition<Settings> = {
