@@ -7,7 +7,7 @@ const MEMORY = 400
 const UPDATE_EVERY = 10
 
 /** The longest queue, in milliseconds of work, that any level keeps under overload. */
-export const MAX_BACKLOG = 500
+export const MAX_BACKLOG = 1000
 
 /** A quarter of `MEMORY`: a loop with this much time to spare is not overloaded. */
 const AMPLE_SLACK = 100
@@ -26,6 +26,7 @@ export class Cutoff {
   room = 1
   private readonly arrivals = new Float64Array(LEVELS)
   private starts = 0
+  private ends = 0
   private elapsed = 0
   private slack = 0
   private updatedAt = 0
@@ -33,7 +34,11 @@ export class Cutoff {
 
   reset(now: number): void {
     this.arrivals.fill(0)
-    this.starts = this.elapsed = this.slack = 0
+    this.starts =
+      this.ends =
+      this.elapsed =
+      this.slack =
+        0
     this.updatedAt = now
   }
 
@@ -43,6 +48,10 @@ export class Cutoff {
 
   started(): void {
     this.starts++
+  }
+
+  ended(): void {
+    this.ends++
   }
 
   refused(now: number): void {
@@ -64,20 +73,26 @@ export class Cutoff {
     if (passed < UPDATE_EVERY) return
     this.updatedAt = now
     this.elapsed += passed
-    const perCall = Math.max(this.elapsed - this.slack, slice) / Math.max(1, this.starts)
+    const perCall = Math.max(this.elapsed - this.slack, slice) / Math.max(1, this.served)
     this.room = Math.max(1, Math.floor((this.slack + slice) / perCall))
     this.level = this.firstOverflowing(queue, MAX_BACKLOG / perCall)
     const kept = Math.exp(-passed / MEMORY)
     for (let level = 0; level < LEVELS; level++) this.arrivals[level] *= kept
     this.starts *= kept
+    this.ends *= kept
     this.elapsed *= kept
     this.slack *= kept
   }
 
+  /** Nothing starts while a crowd that was let in is worked off, and long calls start without ending. */
+  private get served(): number {
+    return Math.max(this.starts, this.ends)
+  }
+
   private firstOverflowing(queue: ReadyQueue, maxWaiting: number): number {
-    const excess = this.arrivals.reduce((sum, count) => sum + count) - this.starts
+    const excess = this.arrivals.reduce((sum, count) => sum + count) - this.served
     // A level that only just fits is sometimes a few calls behind, and must not be shed for that.
-    const fits = this.starts + Math.min(Math.max(0, excess) / 2, 4 + this.starts / 10)
+    const fits = this.served + Math.min(Math.max(0, excess) / 2, 4 + this.served / 10)
     let arrivals = 0
     let waiting = 0
     for (let level = 0; level < LEVELS; level++) {

@@ -3,7 +3,7 @@ import { Levels, type Sender } from "./Levels.ts"
 import { Onset } from "./Onset.ts"
 import { Pace, type Turn } from "./Pace.ts"
 import { ReadyQueue, type Waiter } from "./ReadyQueue.ts"
-import { type Loop, SLICE, Turns, type Work } from "./Turns.ts"
+import { type Loop, SLICE, Turns, type Watch, type Work } from "./Turns.ts"
 
 /** The most calls that wait, even in a burst. */
 const MAX_WAITING = 10_000
@@ -22,10 +22,10 @@ export class Intake implements Work {
   private readonly cutoff = new Cutoff()
   private readonly pace = new Pace()
   private shedding = false
-  private running = 0
   /** Whether `onset` is watching a queue, which has not been empty at the end of a turn since. */
   private hasBacklog = false
-  private idleSince: number | undefined = undefined
+  /** The last turn could have started another call, and had none. */
+  private wasStarved = false
 
   constructor(loop: Loop) {
     this.loop = loop
@@ -45,8 +45,13 @@ export class Intake implements Work {
     return this.queue.size > 0
   }
 
-  get isWatching(): boolean {
-    return this.pace.isOn && (this.hasWaiters ? !this.pace.allows : this.running > 0)
+  get canStart(): boolean {
+    return this.hasWaiters && this.pace.allows
+  }
+
+  get watch(): Watch {
+    const { isOn, running } = this.pace
+    return isOn && (running > 0 || this.hasWaiters) ? "closely" : running > 0 ? "loosely" : "not"
   }
 
   /** A call that may start has to report its end. One that is to wait has to be given to `enqueue` at once. */
@@ -55,7 +60,7 @@ export class Intake implements Work {
     const now = this.loop.now()
     const isInSlice = this.turns.arrived(now)
     this.levels.count(sender, now)
-    if (this.shedding) this.countSlack(now)
+    this.shedding &&= !cutoff.isOver(now)
     if (!this.shedding && isInSlice && queue.size === 0 && this.pace.allows) {
       this.countStart()
       return "start"
@@ -69,7 +74,7 @@ export class Intake implements Work {
     cutoff.arrived(level)
     const isFull = queue.size >= MAX_WAITING && level >= queue.worst!.level
     const isCut = this.shedding && level >= cutoff.level &&
-      queue.sizeFrom(cutoff.level) - queue.sizeFrom(level + 1) >= cutoff.room
+      queue.sizeFrom(cutoff.level) - queue.sizeFrom(level + 1) >= this.room
     if (!isFull && !isCut) return "wait"
     cutoff.refused(now)
     return "refuse"
@@ -85,20 +90,19 @@ export class Intake implements Work {
   }
 
   ended(): void {
-    this.running--
-    this.pace.ended()
+    this.pace.ended(this.loop.now())
+    this.cutoff.ended()
     this.turns.ended()
   }
 
   beforeTurn(now: number, turn: Turn): void {
     this.pace.observe(now, turn)
-    if (!turn.isEmpty || this.hasWaiters || !this.pace.allows) return
-    if (this.shedding) this.idleSince ??= now
-    else if (this.running === 0) this.pace.turnOff()
+    if (this.shedding && this.wasStarved) this.cutoff.idled(turn.idle)
+    if (!this.shedding && !this.hasWaiters && this.pace.running === 0) this.pace.turnOff()
   }
 
   startNext(): boolean {
-    if (!this.hasWaiters || !this.pace.allows) return false
+    if (!this.canStart) return false
     this.countStart()
     this.answer(this.queue.best!, true)
     return true
@@ -119,23 +123,22 @@ export class Intake implements Work {
       cutoff.refused(now)
       this.answer(queue.worst!, false)
     }
+    this.wasStarved = !this.hasWaiters && this.pace.allows
+  }
+
+  /** The calls that the pace is about to start together need a place each. */
+  private get room(): number {
+    return Math.max(this.cutoff.room, this.pace.ready)
   }
 
   private mustShed(now: number): boolean {
     const { cutoff, queue } = this
     if (queue.size > MAX_WAITING) return true
     const excess = this.shedding ? queue.sizeFrom(cutoff.level) : 0
-    return excess > cutoff.room || (excess > 0 && now - queue.worst!.since > MAX_BACKLOG)
-  }
-
-  private countSlack(now: number): void {
-    this.cutoff.idled(now - (this.idleSince ?? now))
-    this.idleSince = undefined
-    if (this.cutoff.isOver(now)) this.shedding = false
+    return excess > this.room || (excess > 0 && now - queue.worst!.since > MAX_BACKLOG)
   }
 
   private countStart(): void {
-    this.running++
     this.pace.started()
     this.cutoff.started()
   }

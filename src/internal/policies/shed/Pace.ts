@@ -1,38 +1,50 @@
-/** Running calls may keep one another waiting for this many milliseconds in a turn. */
+/** Running calls may fill a turn for this many milliseconds, or for the cost of this many calls if that is more. */
 const TARGET = 4
+const CALLS_IN_A_TURN = 4
 
-/** Two turns this long, close together and each with several calls ending, turn the pace on. One could be a pause. */
-const CROWDED = 15
+/** A turn this long, with several calls running, is crowded. It could be a pause, so it takes two close together. */
+const CROWDED = 20
 const CLOSE_TOGETHER = 250
 
-/** The cost of a call is measured over about this many milliseconds of work. */
-const MEMORY = 250
+/** One is enough if this many calls in it each took a millisecond to end, which no pause explains. */
+const SLOW_ENDS = 5
 
-/** The pace doubles with each such stretch of spare time, and is off after five. */
-const DOUBLING = 50
+/** The cost of a call is measured over about this many calls. */
+const MEMORY = 50
+
+/** The pace is off once the loop has had this much time to spare. */
+const SPARE = 1000
 
 /** A loop that has not caught up for this long is made to, which shows whether the calls are what keeps it busy. */
 const MAX_STRETCH = 250
 
-/** One turn of the event loop, apart from the calls that were started in it. */
+/** New connections are accepted one in a turn, so they get in only as often as the loop has time for empty turns. */
+const MAX_STRETCH_ACCEPTING = 20
+
+/** One turn of the event loop, in milliseconds. */
 export interface Turn {
+  /** Spent on anything but starting calls. */
   readonly busy: number
-  /** The time for which the loop had nothing to do. */
+  /** Spent with nothing to do. */
   readonly idle: number
-  /** The calls that ended. */
-  readonly ended: number
   /** It found nothing to do. */
   readonly isEmpty: boolean
+  /** Just one call arrived, as in every turn while new connections queue up. */
+  readonly isAccepting: boolean
 }
 
 /**
  * Holds back calls that cost little to start and much later on, after some I/O. While it is on, a call starts for each
- * one that ends, fewer if they crowd into one turn, and more for the time that the loop is idle. It counts no running
- * calls, so those that stay open for hours make no difference.
+ * one that ends, fewer after a long turn, and more for the time that the loop is idle. It has no limit on running calls,
+ * so those that stay open for hours make no difference.
  */
 export class Pace {
   /** The calls that may start. Infinite while the pace is off. */
   private credit = Infinity
+  private active = 0
+  private endedInTurn = 0
+  private slowEnds = 0
+  private endedAt = 0
   private busy = 0
   private calls = 0
   private spare = 0
@@ -42,6 +54,10 @@ export class Pace {
   private background = 0
   private foreignTurns = 0
 
+  get running(): number {
+    return this.active
+  }
+
   get isOn(): boolean {
     return this.credit !== Infinity
   }
@@ -50,11 +66,21 @@ export class Pace {
     return this.credit >= 1
   }
 
+  /** How many calls it has been holding a start for. */
+  get ready(): number {
+    return this.isOn ? Math.floor(this.credit) : 0
+  }
+
   started(): void {
+    this.active++
     this.credit--
   }
 
-  ended(): void {
+  ended(now: number): void {
+    if (this.endedInTurn > 0 && now - this.endedAt >= 1) this.slowEnds++
+    this.endedAt = now
+    this.active--
+    this.endedInTurn++
     this.credit++
   }
 
@@ -62,39 +88,42 @@ export class Pace {
     this.credit = Infinity
   }
 
-  observe(now: number, turn: Turn): void {
-    const { busy, ended, idle } = turn
-    if (turn.isEmpty) this.caughtUpAt = now
-    this.watchBackground(turn)
-    const kept = Math.exp(-busy / MEMORY)
-    this.busy = this.busy * kept + Math.min(busy, MEMORY)
-    this.calls = this.calls * kept + ended
-    const allowed = TARGET + 2 * this.background
-    if (!this.isOn) return ended > 1 && busy > CROWDED + allowed ? this.crowded(now) : undefined
-
-    const replaced = Math.min(ended, Math.max(1, ended * allowed / Math.max(busy, allowed)))
-    this.credit -= ended - (now - this.caughtUpAt > MAX_STRETCH && busy > allowed ? replaced / 2 : replaced)
-    this.spare = Math.max(0, this.spare + idle - busy / 4)
-    const perMilli = 2 ** (this.spare / DOUBLING) * Math.max(1, this.calls) / Math.max(TARGET, this.busy)
-    // Credit that was saved up would let a crowd in at once.
-    this.credit = Math.max(0, Math.min(this.credit + idle * perMilli, 2 + Math.max(replaced, allowed * perMilli)))
-    if (this.spare > 5 * DOUBLING) this.turnOff()
-  }
-
-  private crowded(now: number): void {
-    if (now - this.crowdedAt < CLOSE_TOGETHER + this.busy) {
-      this.credit = 1
-      this.spare = 0
-      this.caughtUpAt = now
-    }
-    this.crowdedAt = now
-  }
-
-  private watchBackground({ busy, ended }: Turn): void {
+  observe(now: number, { busy, idle, isEmpty, isAccepting }: Turn): void {
+    const { endedInTurn: ended, slowEnds } = this
+    this.endedInTurn = this.slowEnds = 0
+    if (isEmpty) this.caughtUpAt = now
     this.background = Math.min(this.background, busy)
-    this.foreignTurns = ended === 0 && busy > TARGET ? this.foreignTurns + 1 : 0
-    if (this.foreignTurns < 3) return
-    this.background = busy
-    this.turnOff()
+    const own = Math.max(0, busy - 2 * this.background)
+    const kept = Math.exp(-ended / MEMORY)
+    this.busy = this.busy * kept + own
+    this.calls = this.calls * kept + ended
+    if (!this.isOn) {
+      if (own > CROWDED && this.active + ended > 1) this.crowded(now, own, ended, slowEnds >= SLOW_ENDS)
+      return
+    }
+    const cost = Math.max(TARGET, this.busy) / Math.max(1, this.calls)
+    const allowed = Math.max(TARGET, CALLS_IN_A_TURN * cost)
+    const isBehind = now - this.caughtUpAt > (isAccepting ? MAX_STRETCH_ACCEPTING : MAX_STRETCH)
+    const excess = Math.max(own - allowed, isBehind ? own / 3 : 0)
+    // Credit that was saved up would let a crowd in at once.
+    this.credit = Math.max(-this.active, Math.min(this.credit + (idle - excess) / cost, 1 + allowed / cost))
+    this.spare = Math.max(0, this.spare + idle - own)
+    this.foreignTurns = ended === 0 && own > TARGET && !this.allows ? this.foreignTurns + 1 : 0
+    if (this.foreignTurns === 3) this.background = busy
+    if (this.foreignTurns === 3 || this.spare > SPARE) this.turnOff()
+  }
+
+  private crowded(now: number, busy: number, ended: number, isSure: boolean): void {
+    const isSecond = now - busy - this.crowdedAt < CLOSE_TOGETHER
+    this.crowdedAt = now
+    if (!isSecond) {
+      // What calls cost long ago says nothing about these.
+      this.busy = busy
+      this.calls = ended
+    }
+    if (!isSecond && !isSure) return
+    this.credit = 1
+    this.spare = this.foreignTurns = 0
+    this.caughtUpAt = now
   }
 }

@@ -9,11 +9,14 @@ export interface Loop {
   after(millis: number, task: () => void): () => void
 }
 
+/** How to watch a loop that has caught up. Calls that are running can make it busy again, and say nothing. */
+export type Watch = "closely" | "loosely" | "not"
+
 /** What is done in the turns. */
 export interface Work {
   readonly hasWaiters: boolean
-  /** Whether to keep looking at a loop that has nothing to do. */
-  readonly isWatching: boolean
+  readonly canStart: boolean
+  readonly watch: Watch
   beforeTurn(now: number, turn: Turn): void
   /** Starts a call, and says whether there was one to start. */
   startNext(): boolean
@@ -32,8 +35,11 @@ const QUIET_TURNS = 2
 /** The longest that starts are put off while calls keep arriving. */
 const MAX_READING = 50
 
-/** The shortest sleep that a timer can do. */
-const NAP = 1
+/** The time between two looks at a loop that has caught up. */
+const NAPS = { closely: 1, loosely: 10 }
+
+/** A call that has run for this long is a stream or a long poll, and not worth a timer. */
+const MAX_WATCH = 2000
 
 /** A turn that is this late may never come: it was left to fake timers that have been switched off since. */
 const LOST = 1000
@@ -56,10 +62,11 @@ export class Turns {
   private round = 0
   private lastTurnAt = 0
   private sliceEnd = -Infinity
-  private readingSince = 0
+  private reading = 0
+  private nap = 0
+  private lastArrivalAt = 0
   private idle = 0
   private arrivals = 0
-  private ends = 0
   private quietTurns = 0
   private started = 0
   private steps = 1
@@ -74,27 +81,22 @@ export class Turns {
   arrived(now: number): boolean {
     if (this.state !== "turning" || Math.abs(now - this.lastTurnAt) > LOST) this.wake(now)
     this.arrivals++
+    this.lastArrivalAt = now
     return now < this.sliceEnd
   }
 
   ended(): void {
-    this.ends++
     if (this.state === "napping") this.wake(this.loop.now())
   }
 
   private wake(now: number): void {
     this.cancelNap?.()
     this.cancelNap = undefined
-    if (this.state === "napping") {
-      // A timer is never quite on time. Any more than that was work.
-      this.idle = Math.min(now - this.lastTurnAt, 1.25 * NAP)
-      this.lastTurnAt += this.idle
-    } else {
-      this.lastTurnAt = now
-      this.ends = 0
-    }
+    // A timer is never quite on time. Any more than that was work.
+    const atMost = this.state === "napping" ? this.nap + EMPTY : Infinity
+    this.idle = this.state === "turning" ? 0 : Math.max(0, Math.min(now - this.lastTurnAt, atMost))
+    this.lastTurnAt = this.state === "napping" ? this.lastTurnAt + this.idle : now
     this.sliceEnd = this.state === "turning" ? -Infinity : this.lastTurnAt + SLICE
-    this.readingSince = now
     this.state = "turning"
     this.schedule()
   }
@@ -102,7 +104,7 @@ export class Turns {
   /** Each start is a task of its own, so that what it does in microtasks counts towards the slice. */
   private schedule(): void {
     const round = ++this.round
-    const steps = this.work.hasWaiters ? this.steps + 1 : 1
+    const steps = this.work.hasWaiters ? this.steps + 1 : this.work.watch === "closely" ? 4 : 1
     let done = 0
     const step = (): void => {
       if (round !== this.round) return
@@ -115,17 +117,19 @@ export class Turns {
   }
 
   private begin(now: number): void {
-    const { arrivals, ends, idle } = this
+    const { arrivals, idle } = this
     const busy = Math.max(0, now - this.lastTurnAt)
     this.arrivals = this.idle = this.started = 0
-    this.wasEmpty = busy < EMPTY && arrivals + ends === 0
+    this.wasEmpty = busy < EMPTY && arrivals === 0
     this.quietTurns = arrivals === 0 ? this.quietTurns + 1 : 0
-    this.work.beforeTurn(now, { busy, idle, ended: ends, isEmpty: this.wasEmpty })
-    // After a long turn, reading on pays only if calls made it long and connections come in one at a time.
-    const isFutile = busy > SLICE && (ends === 0 || arrivals > 1)
-    const reading = now - this.readingSince
-    if (this.work.hasWaiters && (this.quietTurns >= QUIET_TURNS || isFutile || reading > MAX_READING)) {
-      this.sliceEnd = now + Math.max(SLICE, Math.min(reading, MAX_READING) / 4)
+    this.work.beforeTurn(now, { busy, idle, isEmpty: this.wasEmpty, isAccepting: arrivals === 1 })
+    // After a long turn, reading on pays only if connections are coming in. Paced calls leave time for that by
+    // themselves, and to put them off would bunch them up.
+    const isFutile = this.work.watch === "closely" ? busy > 2 * EMPTY : busy > SLICE && arrivals !== 1
+    this.reading += Math.min(busy, SLICE / 4)
+    if (this.work.hasWaiters && (this.quietTurns >= QUIET_TURNS || isFutile || this.reading > MAX_READING)) {
+      this.sliceEnd = now + Math.max(SLICE, Math.max(this.reading, Math.min(busy, MAX_READING)) / 4)
+      this.reading = 0
     }
   }
 
@@ -135,13 +139,15 @@ export class Turns {
       this.steps = Math.min(MAX_STEPS, now < this.sliceEnd ? Math.max(this.steps, 2 * started) : started)
       if (now >= this.sliceEnd) this.quietTurns = 0
     }
-    if (started > 0 || !work.hasWaiters) this.readingSince = now
+    if (!work.hasWaiters) this.reading = 0
     work.afterTurn(now, started)
     this.lastTurnAt = this.loop.now()
-    this.ends = 0
-    const canStart = work.hasWaiters && !work.isWatching
-    if (started > 0 || canStart || !this.wasEmpty || this.quietTurns < QUIET_TURNS) return this.schedule()
-    this.state = work.isWatching ? "napping" : "asleep"
-    if (work.isWatching) this.cancelNap = this.loop.after(NAP, () => this.wake(this.loop.now()))
+    if (started > 0 || work.canStart || !this.wasEmpty || this.quietTurns < QUIET_TURNS) return this.schedule()
+    const { watch } = work
+    this.state = "asleep"
+    if (watch === "not" || (!work.hasWaiters && now - this.lastArrivalAt > MAX_WATCH)) return
+    this.state = "napping"
+    this.nap = NAPS[watch]
+    this.cancelNap = this.loop.after(this.nap, () => this.wake(this.loop.now()))
   }
 }
