@@ -19,6 +19,7 @@ import type { Rejection } from "../Rejection.ts"
 import { admit, type Handler } from "./internal/admit.ts"
 import type { Site } from "./internal/answer.ts"
 import { Crowding } from "./internal/Crowding.ts"
+import { acrossHops, signalSpent } from "./internal/hops.ts"
 import { isIdempotentMethod } from "./internal/idempotence.ts"
 import { answerProblem } from "./internal/problems.ts"
 import { StallGuard } from "./internal/sending.ts"
@@ -43,11 +44,14 @@ export interface Options {
    * disconnected. Default: 30 seconds.
    */
   readonly receiveTimeout?: Duration.Input | undefined
+  /** Takes the deadline, priority and key that a client sends. Only for clients that you trust. Default: `false`. */
+  readonly trustCaller?: boolean | undefined
 }
 
 const optionsSchema = Schema.Struct({
   sendTimeout: Schema.optional(F.positiveDuration),
-  receiveTimeout: Schema.optional(F.positiveDuration)
+  receiveTimeout: Schema.optional(F.positiveDuration),
+  trustCaller: Schema.optional(F.flag)
 })
 
 /**
@@ -67,7 +71,7 @@ export const protect = <S extends Source>(policy: S, options: Options = {}): <E,
   R | source.ServicesOf<S> | HttpServerRequest | Scope.Scope
 > => {
   const { receiveTimeout = 30_000, sendTimeout = 30_000 } = checkNow("ServerPolicy", optionsSchema, options)
-  const choose = source.chooser(policy)
+  const choose = acrossHops(source.chooser(policy), options.trustCaller)
   const guards = {
     crowding: new Crowding(),
     stalls: new StallGuard(sendTimeout),
@@ -111,7 +115,7 @@ export const layer = <S extends Source>(policy: S, options?: Options): Layer.Lay
 export const layerProblems: Layer.Layer<never, never, HttpRouter.HttpRouter> = HttpRouter.middleware(
   (handler) =>
     Effect.catchCause(
-      handler,
+      signalSpent(handler),
       (cause) => HttpServerRequest.use(({ method }) => answerProblem(cause, isIdempotentMethod(method)))
     ),
   { global: true }

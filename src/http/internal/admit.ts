@@ -5,8 +5,9 @@ import * as HttpMethod from "effect/http/HttpMethod"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Scope from "effect/Scope"
-import { holdInScope, Repeat, timeLeft } from "../../internal/extension/calls.ts"
+import { holdInScope, Repeat } from "../../internal/extension/calls.ts"
 import { failureOf } from "../../internal/extension/errors.ts"
+import { hasTimeLimit } from "../../internal/extension/remote.ts"
 import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import { ClientMistake, isFault, judgeCause, ServerFault, type Site } from "./answer.ts"
 import type { Crowding } from "./Crowding.ts"
@@ -48,9 +49,7 @@ export const admit = <E, R>(
       const handle = (fiber: AnyFiber) => {
         started = true
         const timed = crowding.time(fiber)
-        const watched = timeLeft(fiber) === Infinity
-          ? uploads.watch(request, restore(handler))
-          : restore(handler)
+        const watched = hasTimeLimit(fiber) ? restore(handler) : uploads.watch(request, restore(handler))
         return Effect.matchCauseEffect(Effect.provideService(watched, Repeat, undefined), {
           onSuccess: (response) => {
             timed?.()
