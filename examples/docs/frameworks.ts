@@ -1,46 +1,29 @@
-import { Effect, ManagedRuntime } from "effect"
-import { Dependency, Fallback, Work } from "effect-bulkhead"
+import { ManagedRuntime } from "effect"
+import { Dependency } from "effect-bulkhead"
+import { Middleware } from "effect-bulkhead/http"
 import express from "express"
 import Fastify from "fastify"
 import { strictEqual } from "node:assert"
 import { once } from "node:events"
-import type { ServerResponse } from "node:http"
 import type { AddressInfo } from "node:net"
-import { sdk } from "./shop/provider.ts"
 
-// #region shared
-class Delivery extends Dependency.Service<Delivery>()("delivery", { timeout: "2 seconds", bulkhead: { limit: 8 } }) {}
+// #region middleware
+class Api extends Dependency.Service<Api>()("api", { shed: {}, timeout: "5 seconds", bulkhead: { limit: 200 } }) {}
 
-// One runtime for the process, so that all requests share one bulkhead.
-const runtime = ManagedRuntime.make(Delivery.layer)
+const runtime = ManagedRuntime.make(Api.layer)
 
-const answer = (order: string, response: ServerResponse) => {
-  // A client that disconnects interrupts its call, and leaves the queue.
-  const gone = new AbortController()
-  response.on("close", () => gone.abort())
-  return Work.tryPromise((signal) => sdk.quote(order, { signal })).pipe(
-    Delivery.protect,
-    Effect.map((cents) => ({ status: 200, body: { cents } })),
-    Fallback.when(Delivery.refused, () => Effect.succeed({ status: 503, body: {} })),
-    Fallback.tag("TimeoutError", () => Effect.succeed({ status: 504, body: {} })),
-    (effect) => runtime.runPromise(effect, { signal: gone.signal })
-  )
-}
-// #endregion
-
-// #region express
-const app = express().get("/quote/:order", async (request, response) => {
-  const { body, status } = await answer(request.params.order, response)
-  response.status(status).json(body)
+const protect = Middleware.make(Api, {
+  runtime,
+  key: (request) => request.headers["x-tenant"],
+  priority: (request) => request.url?.startsWith("/checkout") ? "high" : "normal"
 })
+
+const app = express().use(protect)
+const fastify = Fastify().addHook("onRequest", protect)
 // #endregion
 
-// #region fastify
-const fastify = Fastify().get<{ Params: { order: string } }>("/quote/:order", async (request, reply) => {
-  const { body, status } = await answer(request.params.order, reply.raw)
-  return reply.status(status).send(body)
-})
-// #endregion
+app.get("/checkout", (_, response) => response.send("paid"))
+fastify.get("/checkout", async () => "paid")
 
 const server = app.listen(0, "127.0.0.1")
 await once(server, "listening")
@@ -48,10 +31,7 @@ const urls = [
   `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
   await fastify.listen({ port: 0, host: "127.0.0.1" })
 ]
-for (const url of urls) strictEqual(await (await fetch(`${url}/quote/abc`)).text(), `{"cents":3}`)
+for (const url of urls) strictEqual(await (await fetch(`${url}/checkout`)).text(), "paid")
 
-// #region shutdown
 await Promise.all([once(server.close(), "close"), fastify.close()])
-await runtime.runPromise(Delivery.drain)
 await runtime.dispose()
-// #endregion

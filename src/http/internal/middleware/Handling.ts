@@ -54,7 +54,8 @@ export class Handling {
     after("writeHead", (args) => this.wroteHead(args.at(-1)))
     after("write", () => this.watchSilence())
     after("end", () => this.isTakenOver || this.end())
-    after("destroy", () => this.isCutOff || this.end())
+    // A pipelined response has no socket yet, and is destroyed for its handler when the connection closes.
+    after("destroy", () => (raw.socket === null && !this.isCutOff && reply.isSocketGone) || this.end())
     raw.on("pipe", () => {
       this.isPiped = true
       if (this.isCutOff) this.cutOff()
@@ -65,12 +66,10 @@ export class Handling {
     return this.ended
   }
 
-  /** Nothing more can reach the client. */
-  cutOff(): void {
-    this.isCutOff = true
-    // Node unpipes the stream, and nobody ends the response.
-    if (this.isPiped) this.end()
-    else this.watchSilence()
+  onClose(): void {
+    if (this.isCutOff) return
+    this.cutOff()
+    this.reply.whenGivenUp(() => this.end())
   }
 
   /** Answers for a handler that is out of time. */
@@ -85,7 +84,7 @@ export class Handling {
     if (this.isCutOff) return this.end()
     if (!raw.writableNeedDrain) return
     this.cutOff()
-    raw.destroy()
+    raw.req.socket?.destroy()
   }
 
   end(): void {
@@ -95,6 +94,14 @@ export class Handling {
     this.answer()
     // Not at once: the permit would start the next handler in the middle of this one.
     if (this.onEnd !== undefined) queueMicrotask(this.onEnd)
+  }
+
+  /** Nothing more can reach the client. */
+  private cutOff(): void {
+    this.isCutOff = true
+    // Node unpipes the stream, and nobody ends the response.
+    if (this.isPiped) this.end()
+    else this.watchSilence()
   }
 
   private wroteHead(headers: unknown): void {

@@ -3,14 +3,23 @@ import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 
 type Method = (...args: Array<unknown>) => unknown
 
+interface Socket {
+  readonly destroyed: boolean
+  readonly readableEnded: boolean
+  readonly errored: unknown
+  destroy(): unknown
+}
+
 /** The parts of Node's `ServerResponse` that are used here. */
 export interface NodeResponse {
   readonly req: {
     readonly method?: string
     readonly complete: boolean
-    readonly socket?: { readonly destroyed: boolean } | null
+    readonly httpVersionMajor: number
+    readonly socket?: Socket | null
     destroy(error: Error): unknown
   }
+  readonly socket: unknown
   readonly destroyed: boolean
   readonly headersSent: boolean
   readonly writableEnded: boolean
@@ -48,7 +57,23 @@ export class Reply {
   }
 
   get isClientGone(): boolean {
-    return this.raw.destroyed || this.raw.req.socket?.destroyed === true
+    return this.raw.destroyed || this.isSocketGone
+  }
+
+  get isSocketGone(): boolean {
+    return this.raw.req.socket?.destroyed === true
+  }
+
+  /**
+   * For a response that was cut off after its head. Express meets an error at that point by destroying the socket, and
+   * leaves the response as it is.
+   */
+  whenGivenUp(listener: () => void): void {
+    const { httpVersionMajor, socket } = this.raw.req
+    if (!this.raw.headersSent || httpVersionMajor !== 1 || socket?.destroyed !== true) return
+    const wasTheClient = socket.readableEnded || Boolean(socket.errored)
+    if (wasTheClient) socket.destroy = () => (listener(), socket)
+    else listener()
   }
 
   /** Answers a request whose handler never started. The framework's own hooks and headers apply. */
@@ -68,6 +93,8 @@ export class Reply {
     this.write(answer)
     for (const name of WRITERS) Object.assign(raw, { [name]: () => raw })
     raw.end = () => (onEnd(), raw)
+    // Error handlers end only a response that they think is unsent.
+    Object.defineProperty(raw, "headersSent", { value: false })
     // A handler that waits for the rest of an upload would wait for as long as the client likes.
     raw.on("close", () => raw.req.complete || raw.req.destroy(new Error("The request ran out of time")))
     if (fastify === undefined) return

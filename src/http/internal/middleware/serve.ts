@@ -55,7 +55,7 @@ class Exchange {
   onClose(fiber: AnyFiber): void {
     if (this.handling?.hasEnded === true) return
     fiber.interruptUnsafe()
-    this.handling?.cutOff()
+    this.handling?.onClose()
   }
 
   /** Answers the client, unless the handler has or the client has gone. */

@@ -29,6 +29,8 @@ export class Cutoff {
   private ends = 0
   private elapsed = 0
   private slack = 0
+  /** Fades from 1 as the counts do. They may begin with a burst, which says nothing about rates. */
+  private youth = 1
   private updatedAt = 0
   private refusedAt = 0
 
@@ -39,6 +41,7 @@ export class Cutoff {
       this.elapsed =
       this.slack =
         0
+    this.youth = 1
     this.updatedAt = now
   }
 
@@ -82,6 +85,7 @@ export class Cutoff {
     this.ends *= kept
     this.elapsed *= kept
     this.slack *= kept
+    this.youth *= kept
   }
 
   /** Nothing starts while a crowd that was let in is worked off, and long calls start without ending. */
@@ -92,7 +96,7 @@ export class Cutoff {
   private firstOverflowing(queue: ReadyQueue, maxWaiting: number): number {
     const excess = this.arrivals.reduce((sum, count) => sum + count) - this.served
     // A level that only just fits is sometimes a few calls behind, and must not be shed for that.
-    const fits = this.served + Math.min(Math.max(0, excess) / 2, 4 + this.served / 10)
+    const fits = this.served + Math.min(Math.max(0, excess) / 2, 4 + this.served / 10 + this.youth * maxWaiting)
     let arrivals = 0
     let waiting = 0
     for (let level = 0; level < LEVELS; level++) {

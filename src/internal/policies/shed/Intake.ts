@@ -97,7 +97,7 @@ export class Intake implements Work {
 
   beforeTurn(now: number, turn: Turn): void {
     this.pace.observe(now, turn)
-    if (this.shedding && this.wasStarved) this.cutoff.idled(turn.idle)
+    if (this.shedding && this.wasStarved) this.cutoff.idled(turn.idle + this.pace.backgroundMillis)
     if (!this.shedding && !this.hasWaiters && this.pace.running === 0) this.pace.turnOff()
   }
 

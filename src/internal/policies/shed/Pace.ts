@@ -50,12 +50,16 @@ export class Pace {
   private spare = 0
   private crowdedAt = -Infinity
   private caughtUpAt = 0
-  /** What each turn takes for work that is no call's, such as a batch job. Refusing calls would not shorten it. */
   private background = 0
   private foreignTurns = 0
 
   get running(): number {
     return this.active
+  }
+
+  /** What each turn takes for work that is no call's, such as a batch job. Refusing calls would not shorten it. */
+  get backgroundMillis(): number {
+    return this.background
   }
 
   get isOn(): boolean {
