@@ -103,7 +103,7 @@ describe.each(Object.entries(frameworks))("%s", (name, make) => {
       yield* started(3)
       socket.destroy()
       assert.strictEqual((yield* until(bulkhead.stats, ({ abandoned }) => abandoned === 3)).active, 3)
-      for (const { finish } of running) finish("late")
+      for (const handler of running) handler.finish("late")
       yield* freed(bulkhead)
     }))
 

@@ -155,7 +155,7 @@ describe("RpcPolicy", () => {
       class Route extends Dependency.Service<Route>()("route", { timeout: "1 second", bulkhead: { limit: 2 } }) {}
       const route = Layer.provide(ServerPolicy.layer(Route, { trustCaller: true }))
       let runs = 0
-      const Ask = () => Effect.map(Execution.remaining, (left) => `${++runs}: ${left}`)
+      const Ask = () => Effect.map(Execution.remaining, (left) => `${++runs}: ${String(left)}`)
       const url = yield* Effect.provide(
         serve(routes("websocket", limited, { Ask }).pipe(route)),
         yield* Layer.build(Route.layer)
