@@ -7,7 +7,7 @@ import { describeWithRedis, liveTest, redisServer } from "../redis.ts"
 import { resultOf } from "../support.ts"
 import { becomes, connect, layerNewRedis, rateLimitAt } from "./support.ts"
 
-describeWithRedis("RateLimit on Effect's Redis store", () => {
+describeWithRedis("RateLimit on Redis", () => {
   liveTest("gives waiters in two processes their turns, no faster than the rate", function*() {
     const { url } = yield* redisServer
     const queue = { size: 5, maxWait: "30 seconds" } as const

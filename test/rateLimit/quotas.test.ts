@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
 import { Clock, Effect, Fiber, Stream } from "effect"
-import { Execution, RateLimit } from "effect-bulkhead"
+import { Control, Execution, RateLimit } from "effect-bulkhead"
 import { TestClock } from "effect/testing"
 import { dependency, finished, inTurn, refused, reset } from "../errors/support.ts"
 import { defectOf, observed, resultOf, start, startMany, stateOf } from "../support.ts"
@@ -143,4 +143,28 @@ it.effect("a big cost that leaves the queue lets those behind it start", () =>
     assert.strictEqual(stateOf(small), "pending")
     yield* Fiber.interrupt(big)
     assert.strictEqual(stateOf(small), "ok")
+  }))
+
+it.effect("quotas can change while calls wait, and what was spent stays spent", () =>
+  observed(() =>
+    Effect.gen(function*() {
+      const limit = yield* tokenLimit({ queue })
+      const resize = (tokens: number) => Control.set("llm", { rateLimit: { quotas: { tokens: { limit: tokens } } } })
+      yield* spending(limit, 100)
+      const waiters = [yield* start(spending(limit, 50)), yield* start(spending(limit, 90))]
+      yield* resize(150)
+      assert.deepStrictEqual(waiters.map(stateOf), ["ok", "pending"])
+      yield* resize(80)
+      assert.deepStrictEqual(waiters.map(stateOf), ["ok", "TooHeavy"])
+    })
+  ))
+
+it.effect("a deadline that ends a wait for tokens does not blame the breaker, and spends nothing", () =>
+  Effect.gen(function*() {
+    const llm = yield* dependency({ rateLimit: { ...rateLimit, queue }, bulkhead: { limit: 2 }, breaker: {} })
+    yield* start(llm.with({ cost: { tokens: 100 } })(Effect.never))
+    const waiter = yield* start(llm.with({ cost: { tokens: 1 }, deadline: 100 })(Effect.void))
+    yield* TestClock.adjust(100)
+    assert.deepStrictEqual([stateOf(waiter), (yield* llm.breaker.stats).calls], ["TimeoutError", 0])
+    assert.include(yield* llm.rateLimit.stats, { admitted: 1, queued: 0 })
   }))

@@ -37,8 +37,6 @@ export type Answer = Receipt | Shortage | StoreDown | undefined
 
 export interface Question {
   readonly cost: Cost
-  /** False once its caller has left, so that nothing is taken for it. */
-  readonly isOpen: boolean
   answer(answer: Answer): void
 }
 

@@ -21,13 +21,9 @@ export class Asking implements Wait<Reason>, Question {
     this.giveBack = giveBack
   }
 
-  get isOpen(): boolean {
-    return this.state === "open"
-  }
-
   get until(): Effect.Effect<void> {
     return Effect.callback((resume) => {
-      if (this.isOpen) this.resume = resume
+      if (this.state === "open") this.resume = resume
       else resume(Effect.void)
     })
   }

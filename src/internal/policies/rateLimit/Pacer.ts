@@ -85,8 +85,8 @@ export class Pacer implements Guarding<Reason>, Drainable {
     if (answer?._tag === "Receipt") return new Turn(supply, answer, cost, claim.key, clock, now)
     if (answer !== undefined) return this.wait(caller, enclosing, claim, cost, answer)
     const next = (answer: Answer): Decision<Reason> => {
-      if (answer === undefined) return this.decide(caller, enclosing, claim, cost)
-      if (answer._tag === "Receipt") return this.start(caller, claim, cost, answer)
+      if (answer?._tag === "Receipt") return this.start(caller, claim, cost, answer)
+      if (answer === undefined || this.gate.isClosed) return this.decide(caller, enclosing, claim, cost)
       return answer._tag === "Shortage" ? this.wait(caller, enclosing, claim, cost, answer) : refusal(answer)
     }
     const asking = new Asking(cost, next, (receipt) => supply.giveBack(receipt, cost, nowOn(clock)))

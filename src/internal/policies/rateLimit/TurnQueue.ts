@@ -133,14 +133,11 @@ export class TurnQueue implements Admission {
   }
 
   private ask(): void {
-    const permits = this.inOrder(this.served * 2 + 1)
+    const permits = this.inOrder(this.served * 2 + 2)
     this.unanswered = permits.length
     this.served = 0
     this.supply.account!.ask!(permits.map((permit): Question => ({
       cost: requestOf(permit).cost,
-      get isOpen() {
-        return permit.line !== undefined
-      },
       answer: (answer) => this.onAnswer(permit, answer)
     })))
   }

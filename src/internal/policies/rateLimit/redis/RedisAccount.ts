@@ -7,10 +7,11 @@ import * as Latch from "effect/Latch"
 import { type AnyFiber, clockOf, EPSILON, formatMillis, nowOn } from "../../../runtime/clock.ts"
 import { startFiber } from "../../../runtime/fibers.ts"
 import { Timers } from "../../../runtime/Timers.ts"
-import type { Account, Holder, Question, Receipt, Shortage } from "../Account.ts"
+import type { Account, Holder, Question, Shortage } from "../Account.ts"
 import { amountOf, type Cost } from "../cost.ts"
 import type { Quota } from "../Rules.ts"
 import { Changes } from "./Changes.ts"
+import { RedisReceipt } from "./RedisReceipt.ts"
 
 /** Runs the script. It fails with the cause in words. */
 export type Send = (request: string) => Effect.Effect<ReadonlyArray<number>, string>
@@ -32,8 +33,8 @@ const MAX_PENDING = 100_000
 /** How soon a cost that did not fit a named quota is tried again, as another process may have had a refund. */
 const POLL = 250
 
-/** A call that starts this soon after its answer is on time, however small the margin. */
-const MIN_SLACK = 5
+const HANDICAP_SHARE = 0.005
+const MAX_HANDICAP = 20
 
 interface Exchange {
   readonly sentAt: number
@@ -58,6 +59,10 @@ export class RedisAccount implements Account {
   private pending: Array<Question> = []
   private changes = new Changes()
   private isBusy = false
+  private sending: AnyFiber | undefined = undefined
+  /** Requests in a row that Redis dropped as stale. One may be due to a step of its clock. */
+  private dropped = 0
+  private hasWon = false
   private failure: string | undefined = undefined
   /** Redis's clock less this process's. It errs low, by the time that an answer took to come back. */
   private offset: number | undefined = undefined
@@ -79,7 +84,8 @@ export class RedisAccount implements Account {
 
   /** Waits until Redis has heard the last corrections, or has failed. */
   get close(): Effect.Effect<void> {
-    return Effect.suspend(() => this.offset === undefined && this.changes.isEmpty ? Effect.void : this.idle.await)
+    const heard = Effect.suspend(() => this.offset === undefined ? Effect.void : this.idle.await)
+    return Effect.map(heard, () => this.sending?.interruptUnsafe())
   }
 
   take(cost: Cost, now: number): Shortage | undefined {
@@ -104,6 +110,29 @@ export class RedisAccount implements Account {
     this.exchange()
   }
 
+  /** `takenAt` matters only for a refund. */
+  correct({ id }: Quota, change: number, takenAt: number): void {
+    this.changes.correct(id, change, takenAt)
+    if (change < 0 && this.known?.shortage.quota?.id === id) this.known = undefined
+    if (change < 0) this.holder.onRefund()
+    if (!this.changes.isEmpty) this.exchange()
+  }
+
+  /** Has a call's window begin now. Both halves go in one request, so that nobody can take the turn between them. */
+  postpone({ id }: Quota, takenAt: number): void {
+    this.changes.correct(id, -1, takenAt)
+    this.changes.correct(id, 1, takenAt)
+    this.exchange()
+  }
+
+  /** A process that has just had a turn asks for the next a little late, or the nearest to Redis would get them all. */
+  private shortOf(quota: Quota | undefined, cost: Cost, at: number, now: number): Shortage {
+    if (quota === undefined) return this.remember(undefined, 0, at, now)
+    const handicap = this.hasWon ? Math.min(quota.window * HANDICAP_SHARE, MAX_HANDICAP) : 0
+    this.hasWon = false
+    return this.remember(quota, amountOf(cost, quota), at + handicap, now)
+  }
+
   private remember(quota: Quota | undefined, amount: number, at: number, now: number): Shortage {
     const soonest = quota?.name === undefined ? at : Math.min(at, now + POLL)
     this.known = { shortage: { _tag: "Shortage", quota, at, soonest }, amount, rules: this.holder.rules }
@@ -117,20 +146,18 @@ export class RedisAccount implements Account {
     const { clock, fiber, offset } = this
     const { quotas } = this.holder.rules
     const sentAt = nowOn(clock)
-    const exchange: Exchange = { sentAt, quotas, changes: new Changes(), questions: [], isOverdue: false }
-    const closed: Array<Question> = []
-    if (offset !== undefined) {
-      const questions = this.pending.splice(0, MAX_BATCH).filter((one) => one.isOpen || (closed.push(one), false))
-      Object.assign(exchange, { changes: this.changes, questions })
-      this.changes = new Changes()
-    }
+    const isProbe = offset === undefined
+    const questions = isProbe ? [] : this.pending.splice(0, MAX_BATCH)
+    const changes = isProbe ? new Changes() : this.changes
+    if (!isProbe) this.changes = new Changes()
+    const exchange: Exchange = { sentAt, quotas, changes, questions, isOverdue: false }
     const request = JSON.stringify({
-      notAfter: offset === undefined ? 0 : sentAt + offset + STALE_AFTER,
+      notAfter: isProbe ? 0 : sentAt + offset + STALE_AFTER,
       quotas,
-      costs: exchange.questions.flatMap(({ cost }) => quotas.map((quota) => amountOf(cost, quota))),
-      ...exchange.changes.encode(quotas, sentAt)
+      costs: questions.flatMap(({ cost }) => quotas.map((quota) => amountOf(cost, quota))),
+      ...changes.encode(quotas, sentAt)
     })
-    const sending = startFiber(Context.empty(), this.send(request))
+    const sending = this.sending = startFiber(Context.empty(), this.send(request))
     let timer = this.timers.set(fiber, clock, sentAt + TIMEOUT, () => {
       // A second request would only queue up behind this one.
       timer = this.timers.set(fiber, clock, sentAt + GIVE_UP_AFTER, () => sending.interruptUnsafe())
@@ -140,14 +167,16 @@ export class RedisAccount implements Account {
       timer?.cancel()
       this.finish(exchange, exit as Exit.Exit<ReadonlyArray<number>, string>)
     })
-    for (const question of closed) question.answer(undefined)
   }
 
   private finish(exchange: Exchange, exit: Exit.Exit<ReadonlyArray<number>, string>): void {
     if (exit._tag === "Success") this.receive(exchange, exit.value)
     else {
       this.changes.restore(exchange.changes, true)
-      this.fail(exchange, Cause.hasInterruptsOnly(exit.cause) ? this.failure! : String(Cause.squash(exit.cause)))
+      this.fail(
+        exchange,
+        Cause.hasInterruptsOnly(exit.cause) ? "Redis did not answer" : String(Cause.squash(exit.cause))
+      )
     }
     this.isBusy = false
     if (this.failure === undefined && (this.pending.length > 0 || !this.changes.isEmpty)) this.exchange()
@@ -176,37 +205,13 @@ export class RedisAccount implements Account {
       }
       return
     }
-    const quota: Quota | undefined = quotas[short]
+    this.dropped = granted < 0 && questions.length > 0 ? this.dropped + 1 : 0
+    if (this.dropped > 1) return this.fail(exchange, `Redis took ${formatMillis(now - sentAt)} to answer`)
+    this.hasWon ||= granted > 0
     const unfit: Question | undefined = questions[granted]
-    const shortage = unfit && this.remember(quota, quota ? amountOf(unfit.cost, quota) : 0, now + millis, now)
-    const receipt = this.receipt(exchange, takenAt)
+    const shortage = unfit && this.shortOf(quotas[short], unfit.cost, now + millis, now)
+    const receipt = new RedisReceipt(this, quotas, takenAt, sentAt + this.fastest)
     questions.forEach((one, index) => one.answer(index < granted ? receipt : index === granted ? shortage : undefined))
-  }
-
-  private receipt({ quotas, sentAt }: Exchange, takenAt: ReadonlyArray<number>): Receipt {
-    const change = ({ id }: Quota, amount: number): void => {
-      const index = quotas.findIndex((quota) => quota.id === id)
-      if (amount > 0 || index >= 0) this.changes.correct(id, amount, takenAt[index] ?? 0)
-    }
-    return {
-      _tag: "Receipt",
-      answered: () => {},
-      // A blocked event loop can hold a call up for longer than its margin. Its window then has to begin later.
-      start: (now) => {
-        const late = now - sentAt - this.fastest
-        if (quotas[0].algorithm !== "sliding-window" || late <= Math.max(quotas[0].margin, MIN_SLACK)) return
-        // The named quotas stay where they are, as their refunds have to find them.
-        change(quotas[0], -1)
-        change(quotas[0], 1)
-        this.exchange()
-      },
-      correct: (quota, amount) => {
-        change(quota, amount)
-        if (amount < 0 && this.known?.shortage.quota?.id === quota.id) this.known = undefined
-        if (amount < 0) this.holder.onRefund()
-        if (!this.changes.isEmpty) this.exchange()
-      }
-    }
   }
 }
 
