@@ -71,6 +71,16 @@ export class Pacer implements Guarding<Reason>, Drainable {
     return refusal({ _tag: "TooHeavy", quota: name!, cost: amountOf(cost, quota), limit, windowMillis: window })
   }
 
+  /** Without named quotas, a turn that is never settled only counts until the end of its margin. */
+  pass(caller: AnyFiber, { key }: Claim): Turn | undefined {
+    const { account, rules, throttling } = this.supply
+    if (account === undefined || rules.quotas.length > 1 || this.queue.queued > 0 || this.gate.isClosed) return
+    const clock = clockOf(caller)
+    const now = nowOn(clock)
+    const answer = throttling.heldUntil(key) > now ? undefined : account.take(ONE_CALL, now)
+    return answer?._tag === "Receipt" ? new Turn(this.supply, answer, ONE_CALL, key, clock, now) : undefined
+  }
+
   decide(caller: AnyFiber, enclosing: Frame | undefined, claim: Claim, cost: Cost = ONE_CALL): Decision<Reason> {
     const refused = this.gate.isClosed ? CLOSED : this.tooHeavy(cost)
     if (refused !== undefined) return refused

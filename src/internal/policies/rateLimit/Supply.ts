@@ -50,9 +50,10 @@ export class Supply implements Holder {
   }
 
   started(cost: Cost): void {
-    this.running++
     this.counts.admitted++
-    if (cost.size > 1) { for (const quota of this.rules.quotas.slice(1)) this.corrected(quota, amountOf(cost, quota)) }
+    if (cost.size === 1) return
+    this.running++
+    for (const quota of this.rules.quotas.slice(1)) this.corrected(quota, amountOf(cost, quota))
   }
 
   corrected({ id }: Quota, change: number): void {
@@ -60,8 +61,8 @@ export class Supply implements Holder {
     totals.set(id, (totals.get(id) ?? 0) + Math.abs(change))
   }
 
-  ended(): void {
-    this.running--
+  ended(cost: Cost): void {
+    if (cost.size > 1) this.running--
   }
 
   throttled(key: string | undefined, asked: number, startedAt: number, now: number): void {

@@ -62,7 +62,7 @@ export class Turn implements Ticket {
   settle(outcome: Outcome, exit: AnyExit | undefined, frame: Frame | undefined): void {
     if (outcome === "succeeded") this.firstElement()
     else if (outcome === "failed" && exit?._tag === "Failure") this.failed(failureOf(exit.cause)?.error, frame)
-    this.supply.ended()
+    this.supply.ended(this.cost)
   }
 
   private failed(error: unknown, frame: Frame | undefined): void {
