@@ -3,7 +3,7 @@ import * as Latch from "effect/Latch"
 import type { Reason as GateReason } from "../../admission/BulkheadError.ts"
 import { Gate, type GateSettings } from "../../admission/Gate.ts"
 import type { Classifier } from "../../compartment/Classifier.ts"
-import { annotate, Reporter } from "../../compartment/Reporter.ts"
+import { Reporter } from "../../compartment/Reporter.ts"
 import type { Claim } from "../../kernel/Claim.ts"
 import { ownTimeLeft } from "../../kernel/deadline.ts"
 import type { Drainable } from "../../kernel/drain.ts"
@@ -16,7 +16,7 @@ import type { Answer, Receipt, Shortage } from "./Account.ts"
 import { Asking } from "./Asking.ts"
 import { amountOf, type Cost, ONE_CALL, tooHeavy } from "./cost.ts"
 import { rateLimitRejection, type Reason } from "./RateLimitError.ts"
-import { Request } from "./Request.ts"
+import { Queued, Request } from "./Request.ts"
 import type { Rules } from "./Rules.ts"
 import { Supply } from "./Supply.ts"
 import { Turn } from "./Turn.ts"
@@ -135,22 +135,14 @@ export class Pacer implements Guarding<Reason>, Drainable {
     const now = nowOn(clock)
     if (this.gate.places.size === 0 || isNoWait(enclosing, caller)) return this.noTurn(claim, shortage, now)
     const patience = Math.min(this.supply.rules.queue!.maxWait, ownTimeLeft(enclosing, caller))
-    const request = new Request(claim, cost, clock, now, now + patience)
-    return this.follow(caller, request, this.gate.decide(caller, enclosing, request))
+    const request = new Request(claim, cost, caller, now, now + patience)
+    return this.follow(request, this.gate.decide(caller, enclosing, request))
   }
 
   /** Turns the gate's decision into the rate limit's. */
-  private follow(caller: AnyFiber, request: Request, decision: Decision<GateReason>): Decision<Reason> {
-    const { answer, clock, cost } = request
-    if (decision._tag === "Wait") {
-      const stopWaiting = () => annotate(caller, "rate_limit.wait_ms", nowOn(clock) - request.since)
-      return {
-        _tag: "Wait",
-        until: decision.until,
-        next: () => (stopWaiting(), this.follow(caller, request, decision.next())),
-        cancel: () => (stopWaiting(), decision.cancel?.(), this.giveBack(request))
-      }
-    }
+  follow(request: Request, decision: Decision<GateReason>): Decision<Reason> {
+    const { answer, caller, clock, cost } = request
+    if (decision._tag === "Wait") return new Queued(this, request, decision)
     if (decision._tag === "Admit") {
       decision.release!(undefined)
       return this.start(caller, request, cost, answer as Receipt)
@@ -161,7 +153,7 @@ export class Pacer implements Guarding<Reason>, Drainable {
     return this.tooHeavy(cost) ?? this.noTurn(request, answer?._tag === "Shortage" ? answer : undefined, nowOn(clock))
   }
 
-  private giveBack({ answer, clock, cost }: Request): void {
+  giveBack({ answer, clock, cost }: Request): void {
     if (answer?._tag === "Receipt") this.supply.giveBack(answer, cost, nowOn(clock))
   }
 

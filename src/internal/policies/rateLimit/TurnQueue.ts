@@ -176,5 +176,5 @@ export class TurnQueue implements Admission {
 
 /** The least place of a lane's last waiter: after all of a higher priority, and one of each other key. */
 const placeOf = ({ length, partition, rank }: Lane): number =>
-  partition.queuedByRank.slice(0, rank).reduce((sum, queued) => sum + queued, 0) + length +
+  partition.queuedByRank.reduce((sum, queued, other) => other < rank ? sum + queued : sum, 0) + length +
   partition.lanesByRank[rank] - 1
