@@ -1,26 +1,14 @@
 import Bottleneck from "bottleneck"
-import { Effect, Exit, Layer, Scope } from "effect"
+import { Effect, Layer } from "effect"
 import { Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 import { RedisConnection } from "effect-bulkhead/redis"
 import { Redis } from "ioredis"
-import { redisServer } from "../../examples/fleet/redisServer.ts"
 import { effectTrial, type Load, promiseTrial } from "../harness/callers.ts"
-import type { Case, Trial } from "../harness/suite.ts"
-
-/** A round has too few calls for the harness's own warm-up to get them compiled. */
-const WARM_UP_MILLIS = 3000
+import { onRedis } from "../harness/redis.ts"
+import type { Case } from "../harness/suite.ts"
 
 const task = () => Promise.resolve(1)
-
-/** Each contender has a server to itself, and disconnects before it stops. */
-const onRedis = (make: (url: string) => Effect.Effect<() => Promise<Trial>, unknown, Scope.Scope>) => async () => {
-  const scope = Scope.makeUnsafe()
-  const start = await Effect.runPromise(Scope.provide(Effect.flatMap(redisServer, ({ url }) => make(url)), scope))
-  const { measure } = await start()
-  for (const until = performance.now() + WARM_UP_MILLIS; performance.now() < until;) await measure()
-  return { measure, close: () => Effect.runPromise(Scope.close(scope, Exit.void)) }
-}
 
 const compare = (limit: number, load: Load): Case => ({
   name: `Fleet limit ${limit} on Redis, ${load.callers} ${load.callers === 1 ? "caller" : "callers"}`,

@@ -1,15 +1,5 @@
 import { Effect, type Scope } from "effect"
-import {
-  Bulkhead,
-  CircuitBreaker,
-  Fallback,
-  Hedge,
-  Policy,
-  RateLimit,
-  Rejection,
-  Retry,
-  Timeout
-} from "effect-bulkhead"
+import { Bulkhead, CircuitBreaker, Fallback, Hedge, Policy, Rejection, Retry, Timeout } from "effect-bulkhead"
 import { NoSuchAddress, query, quote } from "./shop/provider.ts"
 
 const timeouts = Effect.gen(function*() {
@@ -37,18 +27,6 @@ const hedges = Effect.gen(function*() {
   yield* query.pipe(bulkhead, hedge)
   // #endregion
 })
-
-// #region rate
-const geocode = Effect.gen(function*() {
-  const rateLimit = yield* RateLimit.make({
-    name: "geocoder",
-    limit: 50,
-    window: "1 second",
-    queue: { size: 100, maxWait: "500 millis" }
-  })
-  return yield* rateLimit(query)
-}).pipe(Effect.scoped, Effect.provide(RateLimit.layerMemory))
-// #endregion
 
 const fallbacks = Effect.gen(function*() {
   const bulkhead = yield* Bulkhead.make({ name: "delivery", limit: 8 })
@@ -93,6 +71,6 @@ const composed = Effect.gen(function*() {
   // #endregion
 })
 
-for (const example of [timeouts, retries, hedges, geocode, fallbacks, composed]) {
+for (const example of [timeouts, retries, hedges, fallbacks, composed]) {
   await Effect.runPromise(Effect.scoped<unknown, unknown, Scope.Scope>(example))
 }

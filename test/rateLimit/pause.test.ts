@@ -1,11 +1,12 @@
 import { assert, it } from "@effect/vitest"
-import { Clock, Duration, Effect, Fiber } from "effect"
+import { Clock, Duration, Effect, Fiber, Layer } from "effect"
 import { RateLimit } from "effect-bulkhead"
-import { ClientPolicy } from "effect-bulkhead/http"
-import { HttpClient, HttpClientResponse } from "effect/http"
+import { ClientPolicy, ServerPolicy } from "effect-bulkhead/http"
+import { HttpClient, HttpClientResponse, HttpRouter } from "effect/http"
 import { SqlError } from "effect/sql"
 import { TestClock } from "effect/testing"
 import { dependency, inTurn, tooManyRequests } from "../errors/support.ts"
+import { call, serve } from "../http/support.ts"
 import { resultOf, start, startMany } from "../support.ts"
 import { queue } from "./support.ts"
 
@@ -109,4 +110,13 @@ it.effect("a retry waits out the pause with everybody else", () =>
     yield* TestClock.adjust(5000)
     yield* Fiber.join(caller)
     assert.isAtLeast(starts[1], 2000)
+  }))
+
+it.live("a 429 that a route's handler meets further down does not pause the route", () =>
+  Effect.gen(function*() {
+    const route = yield* make()
+    const url = yield* serve(
+      HttpRouter.add("GET", "/*", throttled(5000)).pipe(Layer.provide(ServerPolicy.layer(route)))
+    )
+    assert.deepStrictEqual([(yield* call(url)).status, yield* pauseOf(route)], [500, 0])
   }))

@@ -8,7 +8,7 @@ import * as HttpServerError from "effect/http/HttpServerError"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Schema from "effect/Schema"
-import { Blameless, failureOf, statusVerdict } from "../../internal/extension/errors.ts"
+import { Blameless, failureOf, fromHandler, statusVerdict } from "../../internal/extension/errors.ts"
 import { errorsOf } from "../../internal/extension/remote.ts"
 import { isRejection } from "../../Rejection.ts"
 import { isRefusal } from "./problems.ts"
@@ -67,6 +67,7 @@ export const judgeCause = <E>(cause: Cause.Cause<E>, site: Site | undefined): Ef
   const declared = site && failure && declaredStatus(site, failure.error)
   return Effect.flatMap(
     HttpServerError.causeResponse(cause),
-    ([{ status }]) => isFault(declared ?? status) ? Effect.failCause(cause) : Effect.succeed(new ClientMistake(cause))
+    ([{ status }]) =>
+      isFault(declared ?? status) ? Effect.failCause(fromHandler(cause)) : Effect.succeed(new ClientMistake(cause))
   )
 }

@@ -1,4 +1,5 @@
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import type * as Exit from "effect/Exit"
 import { isRejection } from "../compartment/rejection.ts"
 
@@ -10,6 +11,14 @@ export const Blameless = "~effect-bulkhead/Blameless" as const
 
 /** Marks an error that stopped work midway, as a timeout does: the work may have had its effect all the same. */
 export const CutShort = "~effect-bulkhead/CutShort" as const
+
+const FromHandler = Context.Service<true>("effect-bulkhead/FromHandler")
+
+/** Marks a server's handler as the source. A 429 that it met further down must not pause the calls that come in. */
+export const fromHandler = <E>(cause: Cause.Cause<E>): Cause.Cause<E> =>
+  Cause.annotate(cause, Context.make(FromHandler, true))
+
+export const isFromHandler = (failure: Cause.Fail<unknown>): boolean => failure.annotations.has(FromHandler.key)
 
 /** The typed failure in a cause, unless a defect outranks it. */
 export const failureOf = <E>(cause: Cause.Cause<E>): Cause.Fail<E> | undefined =>

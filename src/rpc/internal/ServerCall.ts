@@ -4,7 +4,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as ErrorReporter from "effect/ErrorReporter"
 import { Repeat } from "../../internal/extension/calls.ts"
-import { failureOf } from "../../internal/extension/errors.ts"
+import { failureOf, fromHandler } from "../../internal/extension/errors.ts"
 import {
   type Apply,
   type Elements,
@@ -82,7 +82,7 @@ export class ServerCall {
     if (errors.length > 0 && errors.every(isRefusal)) return Effect.fail(errors[0])
     const failure = failureOf(cause)
     return failure === undefined || this.spent || followsTrouble(fiber, failure.error)
-      ? Effect.failCause(cause)
+      ? Effect.failCause(fromHandler(cause))
       : Effect.succeed(new NoFault(cause))
   }
 

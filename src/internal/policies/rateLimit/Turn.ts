@@ -1,7 +1,8 @@
+import type * as Cause from "effect/Cause"
 import type * as Clock from "effect/Clock"
 import { retryAfterOf } from "../../compartment/knownErrors.ts"
 import type { Frame } from "../../kernel/Frame.ts"
-import { failureOf, type Outcome } from "../../kernel/outcome.ts"
+import { failureOf, isFromHandler, type Outcome } from "../../kernel/outcome.ts"
 import type { Ticket } from "../../kernel/Ticket.ts"
 import { nowOn } from "../../runtime/clock.ts"
 import type { AnyExit } from "../../runtime/fibers.ts"
@@ -61,11 +62,13 @@ export class Turn implements Ticket {
 
   settle(outcome: Outcome, exit: AnyExit | undefined, frame: Frame | undefined): void {
     if (outcome === "succeeded") this.firstElement()
-    else if (outcome === "failed" && exit?._tag === "Failure") this.failed(failureOf(exit.cause)?.error, frame)
+    else if (outcome === "failed" && exit?._tag === "Failure") this.failed(failureOf(exit.cause), frame)
     this.supply.ended(this.cost)
   }
 
-  private failed(error: unknown, frame: Frame | undefined): void {
+  private failed(failure: Cause.Fail<unknown> | undefined, frame: Frame | undefined): void {
+    if (failure === undefined || isFromHandler(failure)) return
+    const { error } = failure
     const { clock, supply } = this
     const verdict = supply.classifier.safeVerdictOn(error)
     // After any other failure the request may still be on its way.
