@@ -1,9 +1,10 @@
 // #region imports
 import { NodeHttpServer } from "@effect/platform-node"
-import { Effect, Layer, Stream } from "effect"
+import { Effect, Layer, Schema, Stream } from "effect"
 import { Dependency } from "effect-bulkhead"
 import { ClientPolicy, ServerPolicy, StatusRoute } from "effect-bulkhead/http"
 import { FetchHttpClient, HttpClient, HttpClientRequest, HttpRouter, HttpServer, HttpServerResponse } from "effect/http"
+import { HttpApi, HttpApiClient, HttpApiEndpoint, HttpApiGroup } from "effect/http-api"
 import { createServer } from "node:http"
 // #endregion
 
@@ -44,6 +45,24 @@ const lines = (baseUrl: string) =>
   }).pipe(Effect.scoped)
 // #endregion
 
+const PricesApi = HttpApi.make("prices").add(
+  HttpApiGroup.make("prices").add(
+    HttpApiEndpoint.get("first", "/prices/1", { success: Schema.Struct({ cents: Schema.Int }) })
+  )
+)
+
+// #region transform
+const typedPrice = (baseUrl: string) =>
+  Effect.gen(function*() {
+    const transformClient = ClientPolicy.transform(yield* Prices)
+    const client = yield* HttpApiClient.make(PricesApi, { baseUrl, transformClient })
+    return yield* client.prices.first().pipe(
+      Effect.mapError(ClientPolicy.unwrap),
+      Effect.catchIf(Prices.refused, () => Effect.succeed("later"))
+    )
+  })
+// #endregion
+
 // #region server
 class Api extends Dependency.Service<Api>()("api", {
   timeout: "5 seconds",
@@ -60,15 +79,8 @@ const Server = HttpRouter.serve(Layer.mergeAll(ApiRoutes, ServerPolicy.layerProb
 )
 // #endregion
 
-// #region shutdown
-const App = Layer.effectDiscard(Effect.addFinalizer(() => Api.drain)).pipe(
-  Layer.provideMerge(Server),
-  Layer.provide(Api.layer)
-)
-// #endregion
-
-await HttpServer.addressFormattedWith((url) => Effect.all([price(url), lines(url)])).pipe(
+await HttpServer.addressFormattedWith((url) => Effect.all([price(url), lines(url), typedPrice(url)])).pipe(
   Effect.flatMap(Effect.log),
-  Effect.provide([App, Clients, Exports.layer]),
+  Effect.provide([Layer.provide(Server, Api.layer), Clients, Exports.layer]),
   Effect.runPromise
 )
