@@ -1,6 +1,6 @@
 import { NodeHttpClient, NodeHttpServer } from "@effect/platform-node"
 import { Context, Effect, Layer } from "effect"
-import { Dependency } from "effect-bulkhead"
+import { Dependency, Policy } from "effect-bulkhead"
 import { ClientPolicy } from "effect-bulkhead/http"
 import { FetchHttpClient, HttpRouter, HttpServer } from "effect/http"
 import { TestClock } from "effect/testing"
@@ -97,3 +97,11 @@ export const read = (response: Http.IncomingMessage) =>
 
 export const call = (url: string, options?: Http.RequestOptions) =>
   Effect.scoped(Effect.flatMap(open(url, options), ({ head }) => Effect.flatMap(head, read)))
+
+/** Blocks the event loop for 20 ms before the work, so that no timer can fire meanwhile. */
+export const afterBlocking = Policy.make((work) =>
+  Effect.suspend(() => {
+    for (const end = performance.now() + 20; performance.now() < end;);
+    return work
+  })
+)

@@ -4,7 +4,7 @@ import { Bulkhead, Execution } from "effect-bulkhead"
 import { RpcPolicy } from "effect-bulkhead/rpc"
 import { RpcClient } from "effect/rpc"
 import { TestClock } from "effect/testing"
-import { dependency, eventually, until, withTimePassing } from "../http/support.ts"
+import { afterBlocking, dependency, eventually, until, withTimePassing } from "../http/support.ts"
 import { Problem, Rpcs, start, transports } from "./support.ts"
 
 const retrying = dependency({ retry: { times: 2, baseDelay: "1 millis" }, idempotent: true })
@@ -73,6 +73,14 @@ for (const transport of transports) {
         yield* TestClock.adjust("1 second")
         assert.instanceOf(yield* Fiber.join(waiting), RpcPolicy.RefusedError)
         assert.strictEqual(runs, 0)
+      }))
+
+    it.live("nor does one whose deadline passed while the event loop was blocked", () =>
+      Effect.gen(function*() {
+        const policy = RpcPolicy.layer(Rpcs, afterBlocking, { trustCaller: true })
+        const client = yield* (yield* start(transport, policy, { Ask: () => Effect.succeed("") }))(RpcClient.make(Rpcs))
+        const error = yield* Effect.flip(client.Ask(undefined, { headers: { "grpc-timeout": "10m" } }))
+        assert.instanceOf(error, RpcPolicy.RefusedError)
       }))
 
     it.effect("a stream's deadline is for its first element", () =>

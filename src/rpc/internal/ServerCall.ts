@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as ErrorReporter from "effect/ErrorReporter"
-import { Repeat } from "../../internal/extension/calls.ts"
+import { Repeat, timeLeft } from "../../internal/extension/calls.ts"
 import { failureOf, fromHandler } from "../../internal/extension/errors.ts"
 import {
   type Apply,
@@ -62,6 +62,8 @@ export class ServerCall {
   private start(handler: Handler, fiber: AnyFiber, streaming: Streaming | undefined): Handler {
     // A user's own policy may repeat its work whatever `Repeat` says.
     if (this.started) return Effect.fail(this.unfinished("Failed"))
+    // On a crowded event loop, a deadline's timer can come after the handler's turn.
+    if (timeLeft(fiber) <= 0) return Effect.fail(new Cause.TimeoutError("The call's deadline has passed"))
     this.started = true
     // A Scope of its own, so that its finalizers run while the permit is held.
     let work = Effect.catchCause(Effect.scoped(handler), (cause) => this.judge(cause, fiber))
