@@ -65,11 +65,19 @@ const run = Effect.fnUntraced(function*(key: Key, api: Subject) {
   let now = 0
   let limits = { updated: bulkhead.limit as number, control: 0, controlUntil: -1 }
   const limitInForce = () => now < limits.controlUntil ? limits.control : limits.updated
+  // Work that ignores interruption would turn a failed assertion into a hang.
+  let isOver = false
+  yield* Effect.addFinalizer(() =>
+    Effect.sync(() => {
+      isOver = true
+      for (const latch of running) latch.openUnsafe()
+    })
+  )
   const clock = yield* Effect.clockWith(Effect.succeed)
 
   const work = (ignoresInterruption: boolean) =>
     Effect.suspend(() => {
-      const latch = Latch.makeUnsafe()
+      const latch = Latch.makeUnsafe(isOver)
       now = clock.currentTimeMillisUnsafe()
       running.add(latch)
       counts.started++
@@ -148,7 +156,7 @@ const run = Effect.fnUntraced(function*(key: Key, api: Subject) {
   assert.deepStrictEqual(callers.map(stateOf).filter((state) => state === "pending" || state === "died"), [])
   assert.include(yield* api.stats, { active: 0, queued: 0 })
   assert.isAbove(Math.min(counts.refused, counts.started, counts.waited), 100, JSON.stringify(counts))
-})
+}, Effect.scoped)
 
 const seed = Number(process.env.SEED ?? 14)
 
