@@ -1,6 +1,6 @@
 import { assert, describe, it } from "@effect/vitest"
 import { Clock, Duration, Effect, Fiber, Metric, Stream } from "effect"
-import { Dependency, Execution, Status, Work } from "effect-bulkhead"
+import { Dependency, Execution, RateLimit, Status, Work } from "effect-bulkhead"
 import { Arrivals, FakeDependency, Latency, Simulation } from "effect-bulkhead/testing"
 import { TestClock } from "effect/testing"
 import { observed, resultOf, start, startMany, stateOf } from "../support.ts"
@@ -127,6 +127,21 @@ test("off neither enforces nor observes", () =>
     const { bulkhead, mode, observation } = yield* status
     assert.deepStrictEqual([mode, bulkhead!.admitted, observation], ["off", 0, undefined])
   }), { mode: "off" })
+
+it.effect("what the work reports corrects its cost, also if it would still be waiting for its turn", () =>
+  observed(() => {
+    const quotas = { tokens: { limit: 100, window: "1 minute" } } as const
+    class Llm extends Dependency.Service<Llm>()("llm", {
+      mode: "observe",
+      rateLimit: { limit: 1, window: "1 second", quotas, queue: { size: 10, maxWait: "10 seconds" } }
+    }) {}
+    return Effect.gen(function*() {
+      yield* Effect.replicateEffect(Llm.with({ cost: { tokens: 60 } })(RateLimit.report({ tokens: 10 })), 4)
+      yield* TestClock.adjust("10 seconds")
+      const { observation, rateLimit } = yield* status
+      assert.deepStrictEqual([observation!.wouldRefuse, rateLimit!.quotas!.tokens.spent], [0, 40])
+    }).pipe(Effect.provide(Llm.layer))
+  }))
 
 describe("in the simulator", () => {
   const simulate = (options: Dependency.Options, arrivals: Arrivals.Arrivals, latency: Latency.Input) =>

@@ -181,6 +181,9 @@ export class Frame {
 
   onDemand(): void {}
 
+  /** Where a stand-in goes through the policies in the work's place, does `act` for it too. The latest for a `topic` counts. */
+  mirror(_topic: string, _act: (standIn: Frame | undefined) => void): void {}
+
   beginWait(now: number): void {
     ;(this.stopwatch ??= new Stopwatch()).pause(now)
   }

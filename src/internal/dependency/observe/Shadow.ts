@@ -43,6 +43,9 @@ export class Shadow extends Frame {
   /** The frames of the policies around the shadow, innermost first. */
   private readonly admittedBy: Array<Frame> = []
 
+  /** What the work has said to its policies before the shadow got through them. */
+  private readonly unsaid = new Map<string, (standIn: Frame | undefined) => void>()
+
   /** `all` has the shadows that have not ended. */
   constructor(enclosing: Frame, caller: AnyFiber, observation: Observation, all: Set<Shadow>) {
     const resource: Resource = { release: () => this.release() }
@@ -89,6 +92,11 @@ export class Shadow extends Frame {
     for (const frame of this.admittedBy) frame.onDemand()
   }
 
+  override mirror(topic: string, act: (standIn: Frame | undefined) => void): void {
+    if (this.admittedAt === undefined) this.unsaid.set(topic, act)
+    else act(this.admittedBy[0])
+  }
+
   private get age(): number {
     return nowOn(this.clock) - this.startedAt
   }
@@ -109,7 +117,8 @@ export class Shadow extends Frame {
     const innermost = frameOf(fiber)
     this.admittedAt = nowOn(this.clock)
     for (let frame = innermost; frame !== undefined; frame = frame.holder) this.admittedBy.push(frame)
-    if (this.hasEmitted) { for (const frame of this.admittedBy) frame.onElement(true) }
+    for (const act of this.unsaid.values()) act(innermost)
+    if (this.hasEmitted) this.admittedBy.forEach((frame) => frame.onElement(true))
     return Effect.onExitPrimitive(Effect.flatMap(this.until(this.exited), () => this.exit!), (exit) => {
       this.admittedBy.length = 0
       const wasCutOff = Exit.hasInterrupts(exit)

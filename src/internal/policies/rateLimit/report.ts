@@ -16,6 +16,7 @@ const reportOne = (innermost: Frame | undefined, name: string, usage: number): v
   let stranger: Turn | undefined
   for (let frame = innermost; frame !== undefined; frame = frame.outer) {
     if (first !== undefined && frame.call !== first.call) break
+    frame.mirror(name, (standIn) => reportOne(standIn, name, usage))
     const turn = frame.resource
     if (!(turn instanceof Turn)) continue
     const quota = turn.supply.rules.quotas.find((quota) => quota.name === name)
