@@ -1,8 +1,7 @@
 import { assert, it } from "@effect/vitest"
 import { untilProbe } from "../../src/internal/policies/bulkhead/adaptive/Probe.ts"
-import { SampleWindow } from "../../src/internal/policies/bulkhead/adaptive/SampleWindow.ts"
 
-const lasting = (millis: number): SampleWindow => Object.assign(new SampleWindow(), { from: 500, to: 500 + millis })
+const lasting = (span: number) => ({ span, lag: 0 })
 
 it("instances probe at the same wall-clock time, whenever each one planned it", () => {
   const times = [1_700_000_000_001, 1_700_000_000_900].map((clock) => clock + untilProbe(lasting(100), clock))

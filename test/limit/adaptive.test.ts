@@ -1,7 +1,17 @@
 import { assert, describe, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { Limit } from "effect-bulkhead"
-import { ceiling, constant, noisy, overload, type Run, steps, variants } from "../../bench/limits/overload.ts"
+import {
+  ceiling,
+  constant,
+  healthy,
+  noisy,
+  overload,
+  type Run,
+  steps,
+  variants,
+  wide
+} from "../../bench/limits/overload.ts"
 
 const limit = Limit.adaptive({ min: 1, max: 200 })
 
@@ -39,9 +49,20 @@ describe("under overload, an adaptive limit keeps 90% of the throughput within t
   it.effect("for calls of 2 ms", () =>
     holds({ phases: [{ capacity: 5, unloaded: 2 }], shape: noisy, seconds: 6, grace: 3 }))
 
-  it.effect("for calls of 2 seconds", () =>
-    holds({ phases: steps(2000, 2000, 2000), shape: constant, seconds: 400, grace: 200 }))
+  for (const seconds of [2, 30]) {
+    it.effect(`from 15 round trips after each change of capacity, for calls of ${seconds} seconds`, () => {
+      const millis = seconds * 1000
+      return holds({ phases: steps(millis, millis, millis), shape: noisy, seconds: 60 * seconds, grace: 15 * seconds })
+    })
+  }
 
   it.effect("in four instances that share the dependency", () =>
     holds({ phases: [{ capacity: 40, unloaded: 100 }], shape: constant, instances: 4, seconds: 120, grace: 60 }))
+})
+
+describe("a limit from 1 to 200 serves 95% of 20 healthy 4-second calls a second by the second minute", () => {
+  for (const [name, shape] of Object.entries({ constant, noisy, wide })) {
+    it.effect(`when their latency is ${name}`, () =>
+      Effect.map(healthy(limit, shape, 7), ([, second, third]) => assert.isAtLeast(Math.min(second, third), 0.95)))
+  }
 })

@@ -163,7 +163,7 @@ describe("an adaptive limit", () => {
       assert.isBelow(latency.mean, 200)
     }))
 
-  it.effect("never falls below the weight of its calls, which could then not raise it again", () =>
+  it.effect("recovers from an outage in which it fell below the weight of its calls", () =>
     Effect.gen(function*() {
       const result = yield* simulate({
         model: { latency: "Infinity", changes: [{ at: 15_000, latency: 50 }] },
@@ -172,7 +172,7 @@ describe("an adaptive limit", () => {
         protect: (bulkhead, call) =>
           Effect.map(Timeout.make(200), (timeout) => call.pipe(timeout, bulkhead.with({ weight: 5 })))
       })
-      assert.strictEqual(result.total.gauges.limit.min, 5)
+      assert.isAtMost(result.total.gauges.limit.min, 6)
       assert.isAbove(result.between(30_000).workloads.calls.successRate, 0.99)
     }))
 })

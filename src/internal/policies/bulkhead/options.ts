@@ -3,15 +3,13 @@ import { gateFields, type partition, sharingFields } from "../../admission/optio
 import * as F from "../../options/fields.ts"
 import type * as Limit from "./algorithm.ts"
 
-const { optional, Struct } = Schema
-
 const limit = Schema.Union([
   F.whole(0),
-  Struct({
+  Schema.Struct({
     min: F.whole(1),
     max: F.whole(1),
-    initial: optional(F.whole(1)),
-    algorithm: optional(F.callback<Limit.Limit["algorithm"]>())
+    initial: Schema.optional(F.whole(1)),
+    algorithm: Schema.optional(F.callback<Limit.Limit["algorithm"]>())
   }).check(F.rule(({ max, min }) => max < min ? ["max", `no less than min (${min})`] : undefined))
 ]).annotateKey({ messageMissingKey: "expected a whole number of 0 or more, or a Limit" })
 
@@ -20,7 +18,7 @@ export type LimitSetting = typeof limit.Type
 export const reservedBy = (partitions: Readonly<Record<string, typeof partition.Type>> = {}): number =>
   Object.values(partitions).reduce((sum, { reserved = 0 }) => sum + reserved, 0)
 
-export const settings = Struct({
+export const settings = Schema.Struct({
   /** How many permits there are. */
   limit,
   ...gateFields,
@@ -33,4 +31,4 @@ export const settings = Struct({
   return perKey?.queue && queue === undefined ? ["perKey.queue", "0, as the bulkhead has no queue"] : undefined
 }))
 
-export const options = F.extend({ name: F.name, description: optional(F.text) }, settings)
+export const options = F.extend({ name: F.name, description: Schema.optional(F.text) }, settings)

@@ -1,197 +1,181 @@
-import { isSame, Probe, untilProbe } from "./Probe.ts"
-import type { Call, SampleWindow } from "./SampleWindow.ts"
-import { type EarlyStop, PRECISION, SIGMAS, WindowCollector } from "./WindowCollector.ts"
+import type { Algorithm, Bounds, Sample } from "../algorithm.ts"
+import { agreesWith, Probe, untilProbe } from "./Probe.ts"
+import { SampleWindow } from "./SampleWindow.ts"
+import { UnloadedCost } from "./UnloadedCost.ts"
+
+// The constants are reckoned by `npm run bench:limits`. Try a change on several seeds, and on several instances.
 
 /** The cost to aim for, as a multiple of the unloaded cost. Above 1, so that noise never leaves the dependency idle. */
-const TOLERANCE = 1.2
-/** The target gains this times the root of the limit. That favours small limits, so instances tend to equal shares. */
-const HEADROOM = 0.7
+const TOLERANCE = 1.21
+/** The target gains this times the root of the load. That favours small limits, so instances tend to equal shares. */
+const HEADROOM = 0.6
+/** A step goes this share of the way to the target, as its effect shows a window late. `halvedAt` is a window's error. */
+const STEP = { share: 0.7, halvedAt: 0.22 }
 /** While peak use is below this share of the limit, the limit refuses nothing, so latency says nothing about it. */
-const IN_USE = 0.75
-/** Up to this multiple of the unloaded cost, which is two standard errors, there is no sign of crowding. */
-const UNCROWDED = 1.1
-/** After this many uncrowded windows in a row, capacity is probably far off and the limit grows by `FAST_GROWTH`. */
-const UNCROWDED_WINDOWS = 3
-/** The largest step after which a dependency that was uncrowded still costs less than `CROWDED`. */
-const FAST_GROWTH = 1.5
-/** At twice the unloaded cost, acting soon matters more than measuring well. */
+const IN_USE = 0.7
+/** An underused window counts for this much: enough to follow a drift, too little to follow others into an overload. */
+const UNDERUSED_WORTH = 0.1
+/** A cost shows no crowding if it exceeds the unloaded one by less than this share, or this many standard errors. */
+const UNCROWDED = { share: 0.05, errors: 1.25 }
+/** After this many uncrowded windows capacity is probably far off. Two more steps pass before crowding shows. */
+const GROWTH = { after: 2, factor: 1.35 }
+/** A probe turns calls away, so a routine one needs this many crowded windows in a row, which noise seldom gives. */
+const CROWDED_WINDOWS = 3
+/** Instances that steer like this one keep the cost below this multiple of the unloaded cost. */
 const CROWDED = 2
-/** One cut takes the usual limit, about 1.4 times capacity, safely below capacity. */
+/** One cut takes the usual limit, about 1.3 times capacity, safely below capacity. */
 const CUT = 0.55
-/** A target below this share of the recent limit is more than noise: the dependency has changed, so a probe starts. */
-const SHARP_DROP = 0.6
-/** The first cost seen may already be crowded. A probe checks it after this many windows that do not rule that out. */
-const WINDOWS_BEFORE_FIRST_PROBE = 2
-/** Above this share of timeouts the limit is cut even if it is underused. */
-const MOSTLY_TIMEOUTS = 0.5
-/** A cut lowers a crowded cost by 45%, which shows even with this error. It takes half the calls of `PRECISION`. */
-const PROBE_PRECISION = 0.07
-/** How far one window moves the estimate of the unloaded cost towards its own cost, from 0 to 1. */
-const GAIN = {
-  /** Enough to follow changes over a day, and too little to follow other instances into an overload. */
-  underused: 0.03,
-  /** A window that reads below the estimate. With a gain of 1, the estimate would end up at the lowest noise. */
-  lowReading: 0.3,
-  /** A probe that agrees with the estimate, and reads a little lower. The two are averaged. */
-  confirmed: 0.5,
-  /** A probe that reads high may have met the load of other instances. More gain would push them all up. */
-  highReading: 0.2,
-  /** The same after a sharp drop, when the greater risk is an estimate so low that the limit keeps falling. */
-  afterSharpDrop: 0.7,
-  /** A probe that did not lower the cost, when the one before it, if any, did not either. */
-  noRelief: 0.5
-}
-
-/** The range that the limit moves in, and where it starts. */
-export type Range = Readonly<Record<"min" | "max" | "initial", number>>
+/** A cut that lowers the cost by this factor had more to take away than the usual crowding of about 1.3. */
+const STEEP_FALL = 1.65
+/** A target below this share of the recent load, by two standard errors, means that the dependency has changed. */
+const SHARP_DROP = 0.55
+/**
+ * How far a probe moves the estimate of the unloaded cost towards its reading, from 0 to 1. One of many instances
+ * cannot relieve a crowded dependency alone, so believing every high reading would push them all up, without end.
+ */
+const GAIN = { full: 1, half: 0.5, doubtful: 0.2 }
 
 /**
  * Steers the limit so that the cost of a success stays a little above the unloaded cost, which it learns from quiet
  * times and from probes. It decides once for each window.
  */
-export class Controller implements EarlyStop {
-  private readonly range: Range
-  private readonly collector = new WindowCollector()
-  private limit: number
-  private unloadedCost = Infinity
+class Controller {
+  /** Read at each step, as they can change. */
+  private readonly bounds: Bounds
+  private readonly unloaded = new UnloadedCost()
+  private window = new SampleWindow(this.unloaded.variance)
   private latest: SampleWindow | undefined = undefined
+  private opensAt = -Infinity
+  private limit: number
+  /** The limit during the latest window, under which most calls of the present one started. */
+  private previousLimit: number
+  /** The highest load that the dependency took well since the last probe, or the limit if that was underused. */
+  private recentLoad = 0
+  /** How many windows in a row were uncrowded, or, if negative, crowded. */
+  private streak = 0
   private probe: Probe | undefined = undefined
   private probeAt = Infinity
-  /** The highest limit since the last probe. */
-  private highestLimit = 0
-  /** After an outage the limit doubles back up to here. */
-  private recoveryTarget = 0
-  private uncrowdedWindows = 0
-  private windowsBeforeFirstProbe = WINDOWS_BEFORE_FIRST_PROBE
-  /**
-   * The gain for the next probe that does not lower the cost. Such a probe can mislead, since one of many instances
-   * cannot relieve a crowded dependency alone. So this is 1 only after underuse, and low after a probe found crowding.
-   */
-  private noReliefGain = GAIN.noRelief
+  /** The gain for a probe that brings no relief: full after underuse, and none after a probe that found crowding. */
+  private trust = GAIN.half
+  /** The first costs seen may already be crowded. Until underuse or a probe rules that out, probes do not wait. */
+  private isChecked = false
 
-  constructor(range: Range) {
-    this.range = range
-    this.limit = range.initial
+  constructor(bounds: Bounds) {
+    this.bounds = bounds
+    this.limit = this.previousLimit = bounds.initial
   }
 
-  /** Takes a call that has ended and returns the next limit. */
-  next(call: Call): number {
-    if (call.now >= this.probeAt) return this.startRoutineProbe(call)
-    const window = this.collector.add(call, this)
-    if (window === undefined) return this.limit
-    this.probeAt = Infinity
-    const limit = this.decide(window, call)
+  next(call: Sample): number {
+    const limit = this.limit = this.withinBounds(this.limit)
+    if (call.now >= this.probeAt) return this.limit = this.withinBounds(this.startRoutineProbe(call))
+    if (call.now < this.opensAt) return limit
+    const { latest, window } = this
+    window.add(call)
+    const purpose = this.probe !== undefined ? "probe" : this.streak > GROWTH.after ? "growth" : "steering"
+    if (!window.isComplete(purpose)) return limit
+    this.unloaded.noteVariance(window)
+    this.window = new SampleWindow(this.unloaded.variance)
     this.latest = window
-    return this.moveTo(limit)
-  }
-
-  isDecisive(low: number, high: number, error: number): boolean {
-    const crowded = this.unloadedCost * CROWDED
-    if (this.limit < this.recoveryTarget) return high < crowded
-    if (this.probe !== undefined) return error <= PROBE_PRECISION && low > this.unloadedCost * TOLERANCE
-    return low > crowded || (this.uncrowdedWindows >= UNCROWDED_WINDOWS && high * FAST_GROWTH < crowded)
-  }
-
-  private moveTo(limit: number): number {
-    // Below a call's weight no such call would run, and no sample would ever raise the limit again.
-    const { heaviest, idleReserved } = this.latest!
-    return this.limit = Math.min(this.range.max, Math.max(this.range.min, heaviest + idleReserved, limit))
-  }
-
-  private decide(window: SampleWindow, call: Call): number {
-    const { cost, timeoutRate } = window
-    // Failures alone say nothing about load. They are for a breaker to judge.
-    if (cost === Infinity) return timeoutRate > 0 ? this.backOff() : this.limit
-    if (this.probe !== undefined) return this.continueProbe(this.probe, window)
-    const inUse = window.peakUse >= Math.round(this.limit) * IN_USE
-    if (inUse && this.limit < this.recoveryTarget) return this.recover(cost)
-    if (this.unloadedCost === Infinity) this.unloadedCost = cost
-    if (inUse) return this.steer(window, call)
-    if (timeoutRate > MOSTLY_TIMEOUTS) return this.backOff()
-    this.noReliefGain = 1
-    this.learn(cost, GAIN.underused)
-    return this.limit
-  }
-
-  private steer(window: SampleWindow, { now, wallClock }: Call): number {
-    const { limit } = this
-    // A window that ended early may have done so because it read low by chance.
-    const atMost = window.cost * (1 + SIGMAS * Math.max(0, window.error - PRECISION))
-    if (atMost < this.unloadedCost) this.learn(atMost, GAIN.lowReading)
-    const crowding = window.cost / this.unloadedCost
-    const target = limit * TOLERANCE / crowding + HEADROOM * Math.sqrt(limit)
-    this.highestLimit = Math.max(this.highestLimit, limit)
-    if (target < this.highestLimit * SHARP_DROP) return this.startProbe()
-    this.uncrowdedWindows = crowding < UNCROWDED ? this.uncrowdedWindows + 1 : 0
-    // A steady cost under a growing limit shows that there is room. At `max` it could be steadily crowded, so probe.
-    if (this.uncrowdedWindows === 0 || (limit === this.range.max && window.peakUse >= limit)) {
-      if (--this.windowsBeforeFirstProbe === 0) return this.startProbe(window)
-      this.probeAt = now + untilProbe(window, wallClock)
-    }
-    // Going half of the way halves the effect of one window's noise.
-    return this.uncrowdedWindows >= UNCROWDED_WINDOWS ? Math.max(target, limit * FAST_GROWTH) : (limit + target) / 2
-  }
-
-  private startRoutineProbe({ idleReserved, inFlight, now }: Call): number {
     this.probeAt = Infinity
-    // The load has gone since the probe was planned.
-    if (inFlight + idleReserved < this.limit * CUT) return this.limit
-    this.collector.restart(now)
-    return this.moveTo(this.startProbe(this.latest))
-  }
-
-  private startProbe(before?: SampleWindow): number {
-    this.probe = new Probe(this.limit, before)
-    this.highestLimit = this.uncrowdedWindows = this.recoveryTarget = 0
-    return this.limit * CUT
-  }
-
-  private continueProbe(probe: Probe, window: SampleWindow): number {
-    const levelled = probe.levelsOff(window)
-    const confirmed = isSame(window.cost, this.unloadedCost)
-    if (!confirmed && !levelled) return this.limit * CUT
-    this.probe = undefined
-    const noRelief = !confirmed && !probe.loweredCost
-    this.learn(window.cost, Math.max(this.gainOf(probe, window.cost, confirmed), noRelief ? this.noReliefGain : 0))
-    // If the probe before found crowding, other instances may only have been slow to cut this time, so stay low.
-    const undo = noRelief ? this.noReliefGain > GAIN.highReading : confirmed && probe.isRoutine
-    if (noRelief) this.noReliefGain = GAIN.noRelief
-    if (probe.loweredCost) this.noReliefGain = GAIN.highReading
-    if (undo) return probe.limitBefore
-    // Little's law: the calls in flight that give the best throughput seen, at the cost to aim for.
-    const needed = probe.bestThroughput * this.unloadedCost * TOLERANCE + window.idleReserved
-    return Math.min(probe.limitBefore, Math.max(this.limit, needed))
-  }
-
-  private gainOf(probe: Probe, cost: number, confirmed: boolean): number {
-    if (cost < this.unloadedCost) return confirmed ? GAIN.confirmed : 1
-    if (confirmed || probe.isRoutine) return GAIN.highReading
-    // Other adaptive instances would not hold the cost above `CROWDED`, so the dependency has really become slower.
-    return cost > this.unloadedCost * CROWDED ? 1 : GAIN.afterSharpDrop
-  }
-
-  /** Calls time out. As in TCP, half of the limit that they began at is taken to be safe to return to. */
-  private backOff(): number {
-    const backingOff = this.recoveryTarget > 0 && this.latest!.timeoutRate > 0
-    if (!backingOff) this.recoveryTarget = (this.probe?.limitBefore ?? this.limit) / 2
-    this.probe = undefined
-    this.highestLimit = this.uncrowdedWindows = 0
-    return this.limit * CUT
-  }
-
-  private recover(cost: number): number {
-    if (cost < this.unloadedCost * CROWDED) return Math.min(this.recoveryTarget, this.limit * 2)
-    this.recoveryTarget *= CUT
+    // The very first calls to end are the quick ones.
+    if (latest !== undefined) this.limit = this.withinBounds(this.decide(window, latest, call))
+    this.previousLimit = limit
     return this.limit
   }
 
-  private learn(cost: number, gain: number): void {
-    this.unloadedCost *= (cost / this.unloadedCost) ** gain
+  private withinBounds(limit: number): number {
+    return Math.min(this.bounds.max, Math.max(this.bounds.min, limit))
+  }
+
+  private decide(window: SampleWindow, previous: SampleWindow, call: Sample): number {
+    // Failures alone say nothing about load. They are for a breaker to judge.
+    if (window.succeeded === 0) return window.timedOut > 0 ? this.cut(call) : this.limit
+    if (this.probe !== undefined) return this.continueProbe(this.probe, window, call)
+    const isInUse = window.peakUse >= Math.round(Math.min(this.limit, this.previousLimit)) * IN_USE
+    if (isInUse) return this.steer(window, previous, call)
+    if (window.timedOut > window.calls / 2) return this.cut(call)
+    this.unloaded.include(window, this.unloaded.isSettled ? UNDERUSED_WORTH : 1)
+    this.trust = GAIN.full
+    this.isChecked = true
+    this.streak = Math.min(this.streak, GROWTH.after)
+    return this.recentLoad = this.limit
+  }
+
+  private steer(window: SampleWindow, previous: SampleWindow, call: Sample): number {
+    const { limit, unloaded } = this
+    const crowding = unloaded.value === Infinity ? 1 : window.cost / unloaded.value
+    const error = unloaded.errorOfRatio(window)
+    if (!unloaded.isSettled) unloaded.include(window)
+    else if (crowding < 1 && !agreesWith(window, unloaded.value)) unloaded.moveTowards(window.cost, GAIN.doubtful)
+    // The target comes from the load that these calls met, so one that was slow to end does not cut the limit twice.
+    const load = Math.min(window.peak, Math.max(limit, window.load))
+    const target = load * TOLERANCE / crowding + HEADROOM * Math.sqrt(load)
+    this.recentLoad = Math.max(this.recentLoad, Math.min(limit, window.load, target))
+    if (Math.min(limit, target * (1 + 2 * error)) < this.recentLoad * SHARP_DROP) {
+      const probe = new Probe(Math.max(limit, this.recentLoad), window, false, agreesWith(window, previous.cost))
+      // Where there was room until now, the dependency is as likely to be slow as crowded, so one cut is enough.
+      return Math.min(this.trust === GAIN.full ? limit : target, this.cut(call, probe))
+    }
+    const isCrowded = crowding >= 1 + Math.max(UNCROWDED.share, UNCROWDED.errors * error)
+    this.streak = isCrowded ? Math.min(0, this.streak) - 1 : Math.max(0, this.streak) + 1
+    // A steady cost under a growing limit shows that there is room. At `max` it could be steadily crowded, so probe.
+    const doubt = limit === this.bounds.max ? Math.abs(this.streak) : -this.streak
+    if (doubt >= CROWDED_WINDOWS && window.peak >= Math.round(limit)) {
+      this.probeAt = call.now + (this.isChecked ? untilProbe(window, call.wallClock) : 0)
+    }
+    if (this.streak >= GROWTH.after) return Math.max(target, limit * GROWTH.factor)
+    if (!isCrowded && target < limit) return limit
+    return limit * (target / limit) ** (STEP.share / (1 + (window.error / STEP.halvedAt) ** 2))
+  }
+
+  private startRoutineProbe(call: Sample): number {
+    this.probeAt = Infinity
+    const hasLoadGone = call.inFlight + call.idleReserved < this.limit * CUT
+    return hasLoadGone ? this.limit : this.cut(call, new Probe(this.limit, this.latest!, true))
+  }
+
+  /** Lowers the limit, for a probe or because calls time out. The next window opens once that has had its effect. */
+  private cut({ now }: Sample, probe?: Probe): number {
+    this.probe = probe
+    this.recentLoad = this.streak = 0
+    this.window = new SampleWindow(this.unloaded.variance)
+    this.opensAt = now + this.latest!.lag
+    return this.limit * CUT
+  }
+
+  private continueProbe(probe: Probe, window: SampleWindow, call: Sample): number {
+    const { limit, unloaded } = this
+    const levelled = probe.levelsOff(window)
+    // An unchecked estimate may itself be crowded, so meeting it proves nothing while the cost still falls steeply.
+    const mayFallFurther = !this.isChecked && !levelled && probe.hasLoweredTo(window.cost, STEEP_FALL)
+    const confirmed = !mayFallFurther && agreesWith(window, unloaded.value)
+    const crowding = window.cost / unloaded.value
+    // Where there was room until now, noise must not pass for relief: it has to be half of what the cuts could give.
+    const relieved = probe.hasLoweredTo(
+      window.cost,
+      this.trust === GAIN.full ? Math.sqrt(probe.limitBefore / limit) : 1
+    )
+    this.probe = undefined
+    // It was crowding, and steering can do the rest.
+    if (!confirmed && !probe.isRoutine && relieved && crowding > 1 && crowding < CROWDED) return limit
+    if (!confirmed && !levelled) return this.cut(call, probe)
+    this.isChecked = true
+    const isSlower = !confirmed && !relieved
+    // All instances see a sharp drop at once, and step back together.
+    const trust = isSlower ? Math.max(this.trust, probe.isRoutine ? 0 : GAIN.half) : 0
+    const gain = crowding < 1 ? confirmed ? GAIN.half : GAIN.full : crowding > CROWDED ? GAIN.full : GAIN.doubtful
+    unloaded.moveTowards(window.cost, Math.max(gain, trust))
+    if (isSlower) this.trust = GAIN.half
+    if (probe.hasLoweredTo(window.cost)) this.trust = 0
+    if (trust > 0 || (confirmed && probe.isRoutine)) return probe.limitBefore
+    // Little's law: the calls in flight that give the best throughput seen, at the cost to aim for.
+    const needed = probe.bestThroughput * unloaded.value * TOLERANCE + window.idleReserved
+    return Math.min(probe.limitBefore, Math.max(limit, needed))
   }
 }
 
 /** The algorithm of `Limit.adaptive`. */
-export const adaptive = (range: Range): (call: Call) => number => {
-  const controller = new Controller(range)
+export const adaptive = (bounds: Bounds): Algorithm => {
+  const controller = new Controller(bounds)
   return (call) => controller.next(call)
 }

@@ -1,81 +1,109 @@
-/** The part of a `Limit.Sample` that the algorithm reads. */
-export interface Call
-  extends Readonly<Record<"now" | "wallClock" | "latency" | "waited" | "weight" | "inFlight" | "idleReserved", number>>
-{
-  readonly outcome: "succeeded" | "failed" | "timedOut"
-}
+import type { Sample } from "../algorithm.ts"
 
 /** Below a millisecond, differences are the event loop's and not the dependency's. It also keeps ratios finite. */
 const MIN_LATENCY = 1
+/** Fewer calls than this say nothing about their own variance. */
+const MIN_CALLS = 10
+/** A shorter window could lie wholly inside one pause for garbage collection. */
+const MIN_MILLIS = 100
+/** The relative standard error to reach: a third of the smallest difference that a probe tells apart. */
+const PRECISION = 0.05
+/** Precision is waited for only so long. Slow calls then get one window a round trip, and smaller steps if it is noisy. */
+const PATIENCE_MILLIS = 1500
+/** A probe's reading lasts, so it goes on until it has this error, or has taken both this time and these round trips. */
+const PROBE = { error: 0.08, millis: 5000, roundTrips: 3.5 }
 
-/** Sums over the calls that ended while one limit was in force. */
+/** Sums over the calls that ended in one stretch of time. */
 export class SampleWindow {
   calls = 0
-  /** When the first call ended, and the latest. */
-  from = 0
-  to = 0
-  /** The greatest weight of a call. */
-  heaviest = 0
+  succeeded = 0
+  timedOut = 0
+  /** The most permits that were in use, or reserved, as a call started. */
+  peak = 0
   /** As of the latest call. */
   idleReserved = 0
-  /** The relative standard error of `cost`. `WindowCollector` sets it, from earlier windows' noise as well. */
-  error = 0
-  private succeeded = 0
-  private timedOut = 0
-  /** Sums of the latency of successes and timeouts, and of its square. A failure does not show the time to succeed. */
-  private latencySum = 0
-  private squareSum = 0
+  /** The relative variance of one call's cost in earlier windows. This one may miss the rare slow calls. */
+  private readonly usualVariance: number
+  private from = 0
+  private to = 0
+  private inFlight = 0
   private worked = 0
   private waited = 0
-  private inFlight = 0
-  private weight = 0
-  private peak = 0
+  /** Sums for successes and timeouts only. A failure does not show the time to succeed. */
+  private readonly latencies = { sum: 0, squares: 0 }
+  private readonly roots = { weight: 0, sum: 0, squares: 0 }
 
-  add({ idleReserved, inFlight, latency, now, outcome, waited, weight }: Call): void {
+  constructor(usualVariance: number) {
+    this.usualVariance = usualVariance
+  }
+
+  add({ idleReserved, inFlight, latency, limit, now, outcome, waited }: Sample): void {
     const millis = Math.max(MIN_LATENCY, latency)
     if (this.calls++ === 0) this.from = now
     this.to = now
     this.idleReserved = idleReserved
-    this.heaviest = Math.max(this.heaviest, weight)
     this.worked += millis
     this.waited += waited
     this.inFlight += inFlight
-    this.weight += weight
     this.peak = Math.max(this.peak, inFlight + idleReserved)
     if (outcome === "failed") return
     if (outcome === "succeeded") this.succeeded++
     else this.timedOut++
-    this.latencySum += millis
-    this.squareSum += millis * millis
+    this.latencies.sum += millis
+    this.latencies.squares += millis * millis
+    // While the load grows, too many of the calls that end are quick ones, and while it falls too few. Dividing by the
+    // load that a call started under undoes that. The floor keeps the first calls of a burst from deciding alone.
+    const weight = 1 / Math.max(inFlight, limit / 2)
+    const root = Math.cbrt(millis)
+    this.roots.weight += weight
+    this.roots.sum += root * weight
+    this.roots.squares += root * root * weight
   }
 
-  /** The mean, and not a minimum or median, which would see only one side of a mix of fast and slow calls. */
-  get latency(): number {
-    return this.latencySum / (this.succeeded + this.timedOut)
+  isComplete(purpose: "growth" | "steering" | "probe"): boolean {
+    const { span } = this
+    if (this.calls < MIN_CALLS || span < MIN_MILLIS || span < this.latency) return false
+    const { error } = this
+    if (error <= PRECISION || this.succeeded === 0 || purpose === "growth") return true
+    if (span < PATIENCE_MILLIS) return false
+    return purpose !== "probe" || error <= PROBE.error ||
+      span >= Math.max(PROBE.millis, PROBE.roundTrips * this.latency)
   }
 
-  /** Milliseconds for each success. A failure is charged as a whole call, so failing fast never looks like health. */
+  get span(): number {
+    return this.to - this.from
+  }
+
+  /**
+   * Typical milliseconds for each success. Latencies are averaged as cube roots: a plain mean is ruled by a few slow
+   * calls, and a minimum or median sees only one side of a mix. Failures add up to as much again, so failing fast never
+   * looks like health, and a provider's 429s do not drive the limit far below what it accepts.
+   */
   get cost(): number {
-    return this.succeeded === 0 ? Infinity : this.latency * this.calls / this.succeeded
+    if (this.succeeded === 0) return Infinity
+    return (this.roots.sum / this.roots.weight) ** 3 * (this.timed / this.succeeded) * (2 - this.timed / this.calls)
   }
 
-  /** The relative variance of `cost` for one call: that of the latency, plus that of the share that succeeds. */
+  /** The relative variance of `cost` for one call. Cubing triples a relative error, and so the variance is nine times. */
   get variance(): number {
-    return this.succeeded === 0 ? 0 : (this.lag / this.latency - 1) + (this.calls / this.succeeded - 1)
+    if (this.succeeded === 0) return this.usualVariance
+    const { squares, sum, weight } = this.roots
+    return 9 * Math.max(0, squares * weight / (sum * sum) - 1) + (this.timed / this.succeeded - 1)
   }
 
-  /** The mean latency of the calls in flight at any moment, which is how long a new limit takes to show. */
+  /** The relative standard error of `cost`. */
+  get error(): number {
+    return Math.sqrt(Math.max(this.variance, this.usualVariance) / Math.max(1, this.timed))
+  }
+
+  /** How long a new limit takes to show: the root mean square of the latency, as slow calls hold permits longest. */
   get lag(): number {
-    return this.latencySum === 0 ? 0 : this.squareSum / this.latencySum
+    return Math.sqrt(this.latencies.squares / Math.max(1, this.timed))
   }
 
-  get timeoutRate(): number {
-    return this.timedOut / this.calls
-  }
-
-  /** How many calls each permit in use has served. */
-  get rounds(): number {
-    return this.weight / (this.inFlight / this.calls)
+  /** The mean of the permits in use or reserved. */
+  get load(): number {
+    return this.inFlight / this.calls + this.idleReserved
   }
 
   /** Successful work per millisecond, by Little's law. */
@@ -83,8 +111,16 @@ export class SampleWindow {
     return this.inFlight / this.calls / this.cost
   }
 
-  /** The highest limit that would have refused a call, scaled down by the time that permits spent in local waits. */
+  /** The peak, scaled down by the time that permits spent in local waits. */
   get peakUse(): number {
-    return (this.peak + this.heaviest - 1) * (this.worked / (this.worked + this.waited))
+    return this.peak * this.worked / (this.worked + this.waited)
+  }
+
+  private get timed(): number {
+    return this.succeeded + this.timedOut
+  }
+
+  private get latency(): number {
+    return this.latencies.sum / Math.max(1, this.timed)
   }
 }
