@@ -44,7 +44,7 @@ describe("a bulkhead that is given new options", () => {
     Effect.gen(function*() {
       const bulkhead = yield* Bulkhead.make({ name: "db", limit: Limit.adaptive({ min: 1, max: 200 }) })
       const { limit } = yield* offer(bulkhead, 50, 40)
-      assert.include(yield* update(bulkhead, { limit: Limit.adaptive({ min: 2, max: 300, initial: 5 }) }), { limit })
+      assert.include(yield* update(bulkhead, { limit: Limit.adaptive({ min: 2, max: 300 }) }), { limit })
       assert.include(yield* update(bulkhead, { limit: Limit.adaptive({ min: 2, max: 25 }) }), { limit: 25 })
       // A limit that had forgotten the 50 ms would take 500 ms for the unloaded latency, and stay.
       assert.isBelow((yield* offer(bulkhead, 500, 3)).limit, 20)

@@ -99,7 +99,7 @@ export class Limiter implements Lender {
   }
 
   /** A change of options cannot fail, so an algorithm that throws as it starts leaves the old limit in place. */
-  private restart(setting: LimitSetting, reserved: number): void {
+  restart(setting: LimitSetting, reserved: number): void {
     try {
       this.start(setting, reserved, this.chosen || DEFAULT_INITIAL)
     } catch (defect) {

@@ -73,7 +73,7 @@ export const makeBulkhead = <P>(
       const startsAnew = initialOf(next) !== undefined && initialOf(next) !== initialOf(options)
       options = next
       classifier = owner.classifier
-      if (startsAnew) limiter.start(limit, reservedBy(next.partitions))
+      if (startsAnew) limiter.restart(limit, reservedBy(next.partitions))
       else limiter.change(limit, reservedBy(next.partitions))
       gate.update(next, sharesAsBefore ? gate.admission : new Shared(gate, next, gate.admission))
       if (limiter.limit !== gate.capacity.limit) announceResize()

@@ -3,10 +3,10 @@ import { agreesWith, Probe, untilProbe } from "./Probe.ts"
 import { SampleWindow } from "./SampleWindow.ts"
 import { UnloadedCost } from "./UnloadedCost.ts"
 
-// The constants are reckoned by `npm run bench:limits`. Try a change on several seeds, and on several instances.
+// The constants were chosen in simulations like those of `npm run bench:limits`. Try a change on several seeds, and on several instances.
 
 /** The cost to aim for, as a multiple of the unloaded cost. Above 1, so that noise never leaves the dependency idle. */
-const TOLERANCE = 1.21
+const TOLERANCE = 1.22
 /** The target gains this times the root of the load. That favours small limits, so instances tend to equal shares. */
 const HEADROOM = 0.6
 /** A step goes this share of the way to the target, as its effect shows a window late. `halvedAt` is a window's error. */
@@ -26,7 +26,7 @@ const CROWDED = 2
 /** One cut takes the usual limit, about 1.3 times capacity, safely below capacity. */
 const CUT = 0.55
 /** A cut that lowers the cost by this factor had more to take away than the usual crowding of about 1.3. */
-const STEEP_FALL = 1.65
+const STEEP_FALL = 1.5
 /** A target below this share of the recent load, by two standard errors, means that the dependency has changed. */
 const SHARP_DROP = 0.55
 /**
@@ -146,10 +146,10 @@ class Controller {
   private continueProbe(probe: Probe, window: SampleWindow, call: Sample): number {
     const { limit, unloaded } = this
     const levelled = probe.levelsOff(window)
+    const crowding = window.cost / unloaded.value
     // An unchecked estimate may itself be crowded, so meeting it proves nothing while the cost still falls steeply.
     const mayFallFurther = !this.isChecked && !levelled && probe.hasLoweredTo(window.cost, STEEP_FALL)
     const confirmed = !mayFallFurther && agreesWith(window, unloaded.value)
-    const crowding = window.cost / unloaded.value
     // Where there was room until now, noise must not pass for relief: it has to be half of what the cuts could give.
     const relieved = probe.hasLoweredTo(
       window.cost,
