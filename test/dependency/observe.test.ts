@@ -136,7 +136,7 @@ it.effect("what the work reports corrects its cost, also if it would still be wa
       rateLimit: { limit: 1, window: "1 second", quotas, queue: { size: 10, maxWait: "10 seconds" } }
     }) {}
     return Effect.gen(function*() {
-      yield* Effect.replicateEffect(Llm.with({ cost: { tokens: 60 } })(RateLimit.report({ tokens: 10 })), 4)
+      yield* Effect.replicateEffect(Llm.with({ cost: { tokens: 25 } })(RateLimit.report({ tokens: 10 })), 4)
       yield* TestClock.adjust("10 seconds")
       const { observation, rateLimit } = yield* status
       assert.deepStrictEqual([observation!.wouldRefuse, rateLimit!.quotas!.tokens.spent], [0, 40])
