@@ -112,7 +112,12 @@ class TimerQueue<A> {
 
   private fireUntil(reached: number): void {
     const { timers } = this
+    const firstNew = sequence
     for (let timer = timers.first; timer !== undefined && timer.at <= reached + EPSILON; timer = timers.first) {
+      // After a sleep that ended early, a policy may set the same time again. Firing that now would never end.
+      if (timer.order >= firstNew && timer.at > nowOn(this.clock) + EPSILON) {
+        return this.sleep(nowOn(this.clock), Infinity)
+      }
       timers.remove(timer)
       isolated(this.fire, timer.target)
     }
