@@ -51,7 +51,7 @@ export interface Options<Name extends string, Target, Each, Deadline, E = never,
   readonly name: Name
   /** What the work is given for each member, such as its URL or its client, under the member's name. */
   readonly members: Readonly<Record<string, Target>>
-  /** The policies of each member. Where members differ, a function, which is asked once as each is added. */
+  /** The policies of each member. Where members differ, a function, which is asked for each new value. */
   readonly each?:
     | Each & NoInfer<NoExcess<Each>>
     | ((target: NoInfer<Target>, name: string) => Each & NoInfer<NoExcess<Each>>)

@@ -8,8 +8,9 @@ import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { Classifier } from "./internal/compartment/Classifier.ts"
 import { makeChecked } from "./internal/compartment/make.ts"
+import { standAlone } from "./internal/config/live/standAlone.ts"
 import type { HedgeStats } from "./internal/policies/hedge/Hedger.ts"
-import { makeHedge } from "./internal/policies/hedge/make.ts"
+import { hedgeDefinition, makeHedge } from "./internal/policies/hedge/make.ts"
 import * as schemas from "./internal/policies/hedge/options.ts"
 import type { Policy } from "./Policy.ts"
 
@@ -38,4 +39,9 @@ export interface Hedge extends Policy {
  * const page = yield* search.pipe(bulkhead, hedge)
  */
 export const make: (options: Options) => Effect.Effect<Hedge, never, Scope.Scope> = (input) =>
-  makeChecked("hedge", schemas.options, input, (options, reporter) => makeHedge(options, reporter, Classifier.builtIn))
+  makeChecked(
+    "hedge",
+    schemas.options,
+    input,
+    standAlone(hedgeDefinition, (options, reporter) => makeHedge(options, reporter, Classifier.builtIn))
+  )

@@ -10,8 +10,9 @@ import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { Classifier } from "./internal/compartment/Classifier.ts"
 import { makeChecked } from "./internal/compartment/make.ts"
+import { standAlone } from "./internal/config/live/standAlone.ts"
 import type { Budget, budgetOptions } from "./internal/kernel/Budget.ts"
-import { makeRetry } from "./internal/policies/retry/make.ts"
+import { makeRetry, retryDefinition } from "./internal/policies/retry/make.ts"
 import * as schemas from "./internal/policies/retry/options.ts"
 import type { RetryStats } from "./internal/policies/retry/Retrier.ts"
 import type { Policy } from "./Policy.ts"
@@ -62,5 +63,8 @@ export const make = <E = never, R = never>(options: Options<E, R>): Effect.Effec
     "retry",
     schemas.options,
     options ?? {},
-    (checked, reporter) => makeRetry(checked, checked.idempotent === true, reporter, new Classifier(checked))
+    standAlone(
+      retryDefinition,
+      (checked, reporter) => makeRetry(checked, checked.idempotent === true, reporter, new Classifier(checked))
+    )
   )

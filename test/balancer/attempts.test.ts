@@ -179,6 +179,21 @@ it.effect("a call's key, priority and timeout reach the member's policies", () =
     assert.include(yield* defectOf(replicas.with({ priority: "top" as never }).run(call)), "priority: expected")
   })))
 
+it.effect("a call's cost is taken from the members that have that quota, and a misspelt one is named", () =>
+  seeded(Effect.gen(function*() {
+    const rateLimit = { limit: 9, window: "1 minute" } as const
+    const quotas = { tokens: { limit: 100, window: "1 minute" } } as const
+    const replicas = yield* Balancer.make({
+      ...inOrder,
+      each: (name) => name === "a" ? { rateLimit: { ...rateLimit, quotas } } : { rateLimit }
+    })
+    const costing = (tokens: number, used = tokens) =>
+      replicas.with({ cost: { tokens } }).run((name) => Effect.as(RateLimit.report({ tokens: used }), name))
+    const members = yield* Effect.all([costing(500), costing(80, 20), costing(80), costing(1)])
+    assert.deepStrictEqual(members, ["b", "a", "a", "b"])
+    assert.include(yield* defectOf(replicas.with({ cost: { tokns: 1 } as never }).run(Effect.succeed)), "tokns")
+  })))
+
 it.effect.each(["observe", "off"] as const)(
   "members in mode %s refuse nothing, and are still balanced",
   (mode) =>

@@ -1,9 +1,9 @@
 import { assert, it } from "@effect/vitest"
 import { Effect, Exit, Fiber, Metric, Scope, Stream } from "effect"
-import { Balancer, Rejection, Status, Work } from "effect-bulkhead"
+import { Balancer, Control, Rejection, Status, Work } from "effect-bulkhead"
 import { TestClock } from "effect/testing"
 import { defectOf, resultOf, start, startMany, stateOf } from "../support.ts"
-import { paced, seeded, stateOfMember, statusOf, three, two, upstreams } from "./support.ts"
+import { Down, paced, seeded, stateOfMember, statusOf, three, two, upstreams } from "./support.ts"
 
 const each = { bulkhead: { limit: 1 } }
 const names = Effect.map(Status.snapshot, ({ compartments }) => compartments.map(({ name }) => name))
@@ -79,6 +79,33 @@ it.effect("a member that is removed and added again still counts the work that i
     assert.strictEqual(yield* resultOf(replicas.run(Effect.succeed)), "Full")
     yield* Effect.promise(async () => finish())
     assert.strictEqual(yield* replicas.run(Effect.succeed), "new")
+  })))
+
+it.effect("a new value under the same name changes the member's numbers", () =>
+  seeded(Effect.gen(function*() {
+    const replicas = yield* Balancer.make({ name: "db", members: { a: 1 }, each: (limit) => ({ bulkhead: { limit } }) })
+    yield* start(replicas.run(() => Effect.never))
+    yield* replicas.setMembers({ a: 3 })
+    assert.include((yield* statusOf("db/a"))!.bulkhead, { limit: 3, active: 1 })
+  })))
+
+it.effect("Control changes the balancer and each member by its name", () =>
+  seeded(Effect.gen(function*() {
+    const retry = { times: 0, baseDelay: 1 }
+    const replicas = yield* Balancer.make({
+      name: "db",
+      members: three,
+      each: { breaker: {} },
+      retry,
+      idempotent: true
+    })
+    yield* Control.set("db", { pick: "in-order", retry: { times: 1 } })
+    yield* Control.set("db/a", { breaker: { forcedOpen: true } })
+    const { call, calls, does } = upstreams()
+    yield* paced(10, 0, replicas.run(call))
+    does.b = Effect.fail(new Down())
+    yield* paced(1, 1, start(replicas.run(call)))
+    assert.strictEqual(calls.join(""), "b".repeat(11) + "c")
   })))
 
 it.effect("members that come and go leave nothing behind", () =>

@@ -32,7 +32,7 @@ const FIRST_WEIGHT = 0.1
  * In any state a `retryAfter` pauses it.
  */
 export class Health {
-  private readonly slowStart: number
+  private readonly slowStart: () => number
   private average: number | undefined = undefined
   private failureShare = 0
   private sampledAt = -Infinity
@@ -49,7 +49,7 @@ export class Health {
   private silentSince = 0
 
   /** `addedAt` is undefined for a member that takes its full share at once. */
-  constructor(slowStart: number, addedAt: number | undefined) {
+  constructor(slowStart: () => number, addedAt: number | undefined) {
     this.slowStart = slowStart
     this.warmingSince = addedAt ?? -Infinity
   }
@@ -78,7 +78,8 @@ export class Health {
   /** The share of its traffic that it is ready for. */
   weight(now: number): number {
     const warm = now - this.warmingSince
-    return warm >= this.slowStart ? 1 : Math.max(FIRST_WEIGHT, warm / this.slowStart)
+    const slowStart = this.slowStart()
+    return warm >= slowStart ? 1 : Math.max(FIRST_WEIGHT, warm / slowStart)
   }
 
   /** What one call is expected to cost. As its own record ages, it is taken to be as fast as `usual`. */

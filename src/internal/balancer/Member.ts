@@ -1,3 +1,4 @@
+import type * as Effect from "effect/Effect"
 import type { Service } from "../dependency/assemble.ts"
 import type { Resource } from "../kernel/Frame.ts"
 import type { Health } from "./Health.ts"
@@ -9,31 +10,43 @@ export interface Listener {
   onIdle(member: Member): void
 }
 
-/** One upstream of a balancer: a compartment of its own, and what its calls have shown. */
-export class Member implements Resource {
+/** A member's policies, which last as long as its name does. */
+export interface Compartment {
   readonly name: string
   readonly service: Service
+  /** The names of its rate limit's quotas, if it has a rate limit. */
+  readonly quotas: ReadonlyArray<string> | undefined
   readonly close: () => void
+  /** Changes its options to those of a new target. */
+  readonly refit: (target: unknown) => Effect.Effect<void>
+}
+
+/** One upstream of a balancer: a compartment of its own, and what its calls have shown. */
+export class Member implements Compartment, Resource {
+  readonly name: string
+  readonly service: Service
+  readonly quotas: Compartment["quotas"]
+  readonly close: Compartment["close"]
+  readonly refit: Compartment["refit"]
   readonly totals = { calls: 0, ejections: 0 }
   /** What the work is given. */
   target: unknown
   health: Health
-  /** It gets no new calls, and closes when its last has ended. */
-  isRemoved = false
+  /** It gets no new calls, and closes when its last has ended. So it is, too, until it has joined. */
+  isRemoved = true
   /** Its calls that have not ended: waiting, running or abandoned. */
   active = 0
   waiting = 0
   private readonly listener: Listener
 
-  constructor(
-    parts: Pick<Member, "name" | "service" | "close" | "target" | "health">,
-    listener: Listener
-  ) {
-    this.name = parts.name
-    this.service = parts.service
-    this.close = parts.close
-    this.target = parts.target
-    this.health = parts.health
+  constructor(compartment: Compartment, { health, target }: Pick<Member, "health" | "target">, listener: Listener) {
+    this.name = compartment.name
+    this.service = compartment.service
+    this.quotas = compartment.quotas
+    this.close = compartment.close
+    this.refit = compartment.refit
+    this.target = target
+    this.health = health
     this.listener = listener
   }
 

@@ -9,12 +9,8 @@ import { type AnyFiber, nowOn } from "../runtime/clock.ts"
 import { balancerRejection, type Reason } from "./BalancerError.ts"
 import { Health } from "./Health.ts"
 import type { Listener, Member } from "./Member.ts"
-import { type Dice, type Pick, picks, type Strategy } from "./pick.ts"
-
-export interface Settings {
-  readonly pick?: Strategy | undefined
-  readonly slowStart?: number | undefined
-}
+import type { Settings } from "./options.ts"
+import { type Dice, type Pick, picks } from "./pick.ts"
 
 /** Makes the compartment of a member. */
 export type Open = (
@@ -24,13 +20,10 @@ export type Open = (
   listener: Listener
 ) => Effect.Effect<Member, unknown>
 
-const DEFAULT_SLOW_START = 10_000
-
 /** The members of one balancer: those that take calls, and those that were removed and still have work. */
 export class Members implements Listener {
   readonly refusals: Refusals<Reason>
-  readonly pick: Pick
-  private readonly settings: Settings
+  settings: Settings
   private readonly open: Open
   private readonly clock: Clock.Clock
   private readonly all = new Map<string, Member>()
@@ -39,7 +32,6 @@ export class Members implements Listener {
 
   constructor(settings: Settings, open: Open, reporter: Reporter, clock: Clock.Clock) {
     this.settings = settings
-    this.pick = picks[settings.pick ?? "least-loaded"]
     this.open = open
     this.clock = clock
     this.refusals = new Refusals(balancerRejection, reporter)
@@ -48,6 +40,10 @@ export class Members implements Listener {
   /** Those that take calls, in the order that they were given. */
   get current(): ReadonlyArray<Member> {
     return this.taking
+  }
+
+  get pick(): Pick {
+    return picks[this.settings.pick]
   }
 
   get sick(): number {
@@ -73,32 +69,24 @@ export class Members implements Listener {
     return this.refusals.reject(refusal({ _tag: reason }), caller)
   }
 
-  /** Changes all the members or, if one cannot be made, none. Only one may run at a time. */
+  /** Changes all the members or, if one cannot be made, none. Only one change may run at a time. */
   set(targets: Readonly<Record<string, unknown>>): Effect.Effect<void, unknown> {
     return Effect.suspend(() => {
-      const entries = Object.entries(targets)
-      // With nobody to share the traffic with, there is nothing to start slowly.
-      const isJoining = entries.some(([name]) => this.all.get(name)?.isRemoved === false)
-      const health = () =>
-        new Health(this.settings.slowStart ?? DEFAULT_SLOW_START, isJoining ? nowOn(this.clock) : undefined)
       const next: Array<Member> = []
-      const find = ([name, target]: [string, unknown]) =>
-        Effect.suspend(() => {
-          const known = this.all.get(name)
-          return known === undefined ? this.open(name, target, health(), this) : Effect.succeed(known)
-        }).pipe(Effect.map((member) => {
-          // A removed member that is wanted again must not close meanwhile.
-          member.active++
-          next.push(member)
-        }))
-      return Effect.forEach(entries, find, { discard: true }).pipe(
-        Effect.map(() => this.replace(next, targets, health)),
-        Effect.ensuring(Effect.sync(() => {
-          for (const member of next) {
-            member.isRemoved ||= this.all.get(member.name) !== member
-            member.release()
-          }
-        }))
+      // A removed member that is wanted again must not close meanwhile.
+      const keep = (member: Member): void => {
+        member.active++
+        next.push(member)
+      }
+      const find = ([name, target]: [string, unknown]) => {
+        const known = this.all.get(name)
+        if (known === undefined) return Effect.map(this.open(name, target, this.newHealth(false), this), keep)
+        keep(known)
+        return Equal.equals(known.target, target) ? Effect.void : known.refit(target)
+      }
+      return Effect.forEach(Object.entries(targets), find, { discard: true }).pipe(
+        Effect.map(() => this.replace(next, targets)),
+        Effect.ensuring(Effect.sync(() => next.forEach((member) => member.release())))
       )
     })
   }
@@ -112,16 +100,22 @@ export class Members implements Listener {
     member.close()
   }
 
-  private replace(next: ReadonlyArray<Member>, targets: Readonly<Record<string, unknown>>, health: () => Health): void {
+  private newHealth(startsSlowly: boolean): Health {
+    return new Health(() => this.settings.slowStart, startsSlowly ? nowOn(this.clock) : undefined)
+  }
+
+  private replace(next: ReadonlyArray<Member>, targets: Readonly<Record<string, unknown>>): void {
     const before = this.taking
-    for (const member of before) member.isRemoved = true
+    const stays = (member: Member) => !member.isRemoved && Equal.equals(member.target, targets[member.name])
+    // With nobody to share the traffic with, there is nothing to start slowly.
+    const startsSlowly = next.some(stays)
     for (const member of next) {
-      const target = targets[member.name]
-      if (!Equal.equals(member.target, target)) member.health = health()
-      member.target = target
-      member.isRemoved = false
+      if (!stays(member)) member.health = this.newHealth(startsSlowly)
+      member.target = targets[member.name]
       this.all.set(member.name, member)
     }
+    for (const member of before) member.isRemoved = true
+    for (const member of next) member.isRemoved = false
     this.taking = next
     this.onChange()
     for (const member of before) if (member.isRemoved && member.active === 0) this.onIdle(member)

@@ -12,7 +12,7 @@ export interface Request {
   readonly mayQueue: boolean
 }
 
-/** A refusal that takes longer than this came from a queue, and not from asking a store. */
+/** Refusals that take longer than this came from a queue, and not from asking a store. */
 const WAITED_MILLIS = 50
 
 /** Whether the member might have admitted a call that could wait. */
@@ -70,11 +70,12 @@ export class Search {
       yield* this.forFreeRoom(group.filter((member) => !this.refusals.has(member)))
       if (!this.mayWait || group.length === 0) continue
       const queues = group.filter((member) => isPresent(member) && mightQueue(this.refusals.get(member)))
+      const since = nowOn(this.clock)
       // With no queue anywhere one member is still asked in earnest, so that the refusal is counted and reported.
       for (const member of queues.length > 0 ? this.shortestFirst(queues) : group.filter(isPresent).slice(0, 1)) {
-        const since = nowOn(this.clock)
         yield { member, mayQueue: true }
-        if (nowOn(this.clock) - since < WAITED_MILLIS) continue
+        const timedOut = this.refusals.get(member)!.reason._tag === "WaitTimeout"
+        if (!timedOut && nowOn(this.clock) - since < WAITED_MILLIS) continue
         this.mayWait = false
         yield* this.forFreeRoom(group.filter((other) => other !== member))
         break

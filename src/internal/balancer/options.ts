@@ -10,6 +10,7 @@ import * as F from "../options/fields.ts"
 import { hedgeDefinition } from "../policies/hedge/make.ts"
 import { retryDefinition } from "../policies/retry/make.ts"
 import { deadlineDefinition } from "../policies/timeout/make.ts"
+import type { Strategy } from "./pick.ts"
 
 /** The policies around all the members, innermost first. */
 export const outerDefinitions: ReadonlyArray<Definition> = [hedgeDefinition, retryDefinition, deadlineDefinition]
@@ -21,6 +22,14 @@ const members = F.field(
   "an object with each member under its name, such as { a: urlA, b: urlB }",
   (input) => isRecord(input) ? input : undefined
 )
+
+/** What decides among the members, with its defaults. */
+export interface Settings {
+  readonly pick: Strategy
+  readonly slowStart: number
+}
+
+export const DEFAULT_SLOW_START = 10_000
 
 export const ownOptions = {
   /** `"in-order"` is failover: the first member that is well and has room. Default: `"least-loaded"`. */

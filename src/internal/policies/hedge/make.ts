@@ -43,6 +43,7 @@ export const makeHedge = <P>(
 export const hedgeDefinition: Definition<typeof settings.Type> = {
   key: "hedge",
   schema: settings,
+  defaults: { times: 1 },
   make: (options, { classifier, policies, reporter }) =>
     makeHedge(options, reporter, classifier, policies.retry as Lender | undefined)
 }

@@ -9,7 +9,7 @@ import type { Reporter } from "../../compartment/Reporter.ts"
 import { counter } from "../../compartment/series.ts"
 import { type Definition, withHooks } from "../../kernel/Definition.ts"
 import { asPolicy, type Wrap, wrapWith } from "../../kernel/policy.ts"
-import { settings } from "./options.ts"
+import { defaults, settings } from "./options.ts"
 import { Retrier } from "./Retrier.ts"
 
 type Settings = typeof settings.Type
@@ -61,6 +61,7 @@ const withServices = (context: Context.Context<never>) => (options: Settings): S
 export const retryDefinition: Definition<Settings> = {
   key: "retry",
   schema: settings,
+  defaults,
   make: (options, { classifier, options: { idempotent }, reporter }) =>
     Effect.contextWith((context: Context.Context<never>) =>
       makeRetry<Wrap>(options, idempotent === true, reporter, classifier, withServices(context))
