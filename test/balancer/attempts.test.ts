@@ -116,6 +116,18 @@ describe("a member's rejection", () => {
       assert.lengthOf(calls, 3)
     })))
 
+  it.effect("among many members that are full, the one with room is found as soon as it has any", () =>
+    seeded(Effect.gen(function*() {
+      const members = Object.fromEntries(Array.from({ length: 40 }, (_, index) => [index, index]))
+      const replicas = yield* Balancer.make({ name: "db", members, each: { bulkhead: { limit: 1 } } })
+      const hang = replicas.run(() => Effect.never)
+      for (const caller of yield* startMany(40, hang)) {
+        assert.strictEqual(yield* resultOf(hang), "Full")
+        yield* Fiber.interrupt(caller)
+        assert.strictEqual(stateOf(yield* start(hang)), "pending")
+      }
+    })))
+
   it.effect("moves on from an open breaker and from a spent quota", () =>
     seeded(Effect.gen(function*() {
       const { call, calls } = upstreams({ a: down })

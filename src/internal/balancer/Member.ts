@@ -1,5 +1,6 @@
 import type * as Effect from "effect/Effect"
-import type { Service } from "../dependency/assemble.ts"
+import type { AnyRejection } from "../compartment/Event.ts"
+import type { LiveService } from "../dependency/start.ts"
 import type { Resource } from "../kernel/Frame.ts"
 import type { Health } from "./Health.ts"
 
@@ -13,7 +14,7 @@ export interface Listener {
 /** A member's policies, which last as long as its name does. */
 export interface Compartment {
   readonly name: string
-  readonly service: Service
+  readonly service: LiveService
   /** The names of its rate limit's quotas, if it has a rate limit. */
   readonly quotas: ReadonlyArray<string> | undefined
   readonly close: () => void
@@ -24,7 +25,7 @@ export interface Compartment {
 /** One upstream of a balancer: a compartment of its own, and what its calls have shown. */
 export class Member implements Compartment, Resource {
   readonly name: string
-  readonly service: Service
+  readonly service: LiveService
   readonly quotas: Compartment["quotas"]
   readonly close: Compartment["close"]
   readonly refit: Compartment["refit"]
@@ -37,6 +38,8 @@ export class Member implements Compartment, Resource {
   /** Its calls that have not ended: waiting, running or abandoned. */
   active = 0
   waiting = 0
+  /** Its latest refusal for want of any permit, with the calls that it had then. */
+  full: { readonly refusal: AnyRejection; readonly active: number; readonly at: number } | undefined = undefined
   private readonly listener: Listener
 
   constructor(compartment: Compartment, { health, target }: Pick<Member, "health" | "target">, listener: Listener) {

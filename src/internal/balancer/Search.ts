@@ -15,6 +15,16 @@ export interface Request {
 /** Refusals that take longer than this came from a queue, and not from asking a store. */
 const WAITED_MILLIS = 50
 
+/**
+ * Among more members than this, one that was full a moment ago and has ended no call since is not asked again.
+ * Asking hundreds would make refusals slow just when the service is overloaded.
+ */
+const FEW_MEMBERS = 16
+const FULL_FOR_MILLIS = 100
+
+const hasNoPermit = (refusal: AnyRejection): boolean =>
+  refusal instanceof BulkheadError && refusal.reason._tag === "Full" && refusal.reason.active >= refusal.reason.limit
+
 /** Whether the member might have admitted a call that could wait. */
 const mightQueue = (refusal: AnyRejection | undefined): boolean =>
   refusal instanceof BulkheadError
@@ -60,6 +70,7 @@ export class Search {
 
   refused(member: Member, mayQueue: boolean, refusal: AnyRejection): void {
     this.refusals.set(member, refusal)
+    if (hasNoPermit(refusal)) member.full = { refusal, active: member.active, at: nowOn(this.clock) }
     const later = this.soonest === undefined ? -1 : retryAfterOf(refusal) - retryAfterOf(this.soonest)
     // Among equals, a queue's refusal says more than that of a member which was only asked for free room.
     if (later < 0 || (later === 0 && mayQueue)) this.soonest = refusal
@@ -67,9 +78,14 @@ export class Search {
 
   private *plan(groups: ReadonlyArray<ReadonlyArray<Member>>): Generator<Request, void> {
     for (const group of groups) {
-      yield* this.forFreeRoom(group.filter((member) => !this.refusals.has(member)))
+      const now = nowOn(this.clock)
+      const isStillFull = ({ active, full }: Member) =>
+        group.length > FEW_MEMBERS && full !== undefined && active >= full.active && now - full.at < FULL_FOR_MILLIS
+      yield* this.forFreeRoom(group.filter((member) => !this.refusals.has(member) && !isStillFull(member)))
       if (!this.mayWait || group.length === 0) continue
-      const queues = group.filter((member) => isPresent(member) && mightQueue(this.refusals.get(member)))
+      const queues = group.filter((member) =>
+        isPresent(member) && mightQueue(this.refusals.get(member) ?? member.full?.refusal)
+      )
       const since = nowOn(this.clock)
       // With no queue anywhere one member is still asked in earnest, so that the refusal is counted and reported.
       for (const member of queues.length > 0 ? this.shortestFirst(queues) : group.filter(isPresent).slice(0, 1)) {

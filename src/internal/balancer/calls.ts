@@ -2,8 +2,8 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Stream from "effect/Stream"
-import type { Service } from "../dependency/assemble.ts"
 import type { CallInput } from "../dependency/callOptions.ts"
+import type { LiveService } from "../dependency/start.ts"
 import type { Wrap } from "../kernel/policy.ts"
 import { type AnyStream, streamUnder } from "../kernel/Relay.ts"
 import { enter, staged } from "../kernel/Step.ts"
@@ -38,7 +38,7 @@ const forMember = (members: Members, { quotas }: Member, call: CallInput): CallI
 }
 
 /** The balancer decides about repeats and the deadline. All the rest is for the member's policies. */
-export const callsWith = (members: Members, outer: Service, input: CallInput): Calls => {
+export const callsWith = (members: Members, outer: LiveService, input: CallInput): Calls => {
   if (!Predicate.isObject(input)) return callsOf(members, outer.with(input), () => outer.protect)
   const { deadline, hedge, retry, ...rest } = input as CallInput
   const policy = outer.with({ deadline, hedge, idempotent: rest.idempotent, retry })
