@@ -12,6 +12,9 @@ const SLOW_ENDS = 5
 /** The cost of a call is measured over about this many calls. */
 const MEMORY = 50
 
+/** A turn counts for no more than this for each call, or one pause would make calls look costly for long. */
+const MAX_COST = 50
+
 /** The pace is off once the loop has had this much time to spare. */
 const SPARE = 1000
 
@@ -98,27 +101,31 @@ export class Pace {
     if (isEmpty) this.caughtUpAt = now
     this.background = Math.min(this.background, busy)
     const own = Math.max(0, busy - 2 * this.background)
+    const counted = Math.min(own, MAX_COST * (ended + 1))
     const kept = Math.exp(-ended / MEMORY)
-    this.busy = this.busy * kept + own
+    this.busy = this.busy * kept + counted
     this.calls = this.calls * kept + ended
     if (!this.isOn) {
-      if (own > CROWDED && this.active + ended > 1) this.crowded(now, own, ended, slowEnds >= SLOW_ENDS)
+      if (own > CROWDED && this.active + ended > 1) this.crowded(now, now - own, counted, ended, slowEnds >= SLOW_ENDS)
       return
     }
     const cost = Math.max(TARGET, this.busy) / Math.max(1, this.calls)
     const allowed = Math.max(TARGET, CALLS_IN_A_TURN * cost)
     const isBehind = now - this.caughtUpAt > (isAccepting ? MAX_STRETCH_ACCEPTING : MAX_STRETCH)
     const excess = Math.max(own - allowed, isBehind ? own / 3 : 0)
+    // An idle loop owes nothing. The calls that still run may stay open for hours.
+    if (idle > 0 && own < TARGET) this.credit = Math.max(0, this.credit)
     // Credit that was saved up would let a crowd in at once.
     this.credit = Math.max(-this.active, Math.min(this.credit + (idle - excess) / cost, 1 + allowed / cost))
     this.spare = Math.max(0, this.spare + idle - own)
     this.foreignTurns = ended === 0 && own > TARGET && !this.allows ? this.foreignTurns + 1 : 0
-    if (this.foreignTurns === 3) this.background = busy
-    if (this.foreignTurns === 3 || this.spare > SPARE) this.turnOff()
+    const isForeign = this.foreignTurns >= (this.active === 0 ? 2 : 3)
+    if (isForeign) this.background = busy
+    if (isForeign || this.spare > SPARE) this.turnOff()
   }
 
-  private crowded(now: number, busy: number, ended: number, isSure: boolean): void {
-    const isSecond = now - busy - this.crowdedAt < CLOSE_TOGETHER
+  private crowded(now: number, began: number, busy: number, ended: number, isSure: boolean): void {
+    const isSecond = began - this.crowdedAt < CLOSE_TOGETHER
     this.crowdedAt = now
     if (!isSecond) {
       // What calls cost long ago says nothing about these.
@@ -126,7 +133,8 @@ export class Pace {
       this.calls = ended
     }
     if (!isSecond && !isSure) return
-    this.credit = 1
+    // Nothing starts until the loop has caught up, which also shows whether it was the calls that kept it busy.
+    this.credit = -this.active
     this.spare = this.foreignTurns = 0
     this.caughtUpAt = now
   }

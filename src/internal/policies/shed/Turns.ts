@@ -45,6 +45,7 @@ const MAX_WATCH = 2000
 const LOST = 1000
 
 const MAX_STEPS = 1024
+const STEPS_PER_MILLI = 2
 
 /**
  * Shares the event loop between reading calls and starting them. Reading comes first, so that calls wait where they can
@@ -63,6 +64,9 @@ export class Turns {
   private lastTurnAt = 0
   private sliceEnd = -Infinity
   private reading = 0
+  private lastBusy = 0
+  /** The shorter of the last two turns. */
+  private steadyBusy = 0
   private nap = 0
   private lastArrivalAt = 0
   private idle = 0
@@ -104,7 +108,9 @@ export class Turns {
   /** Each start is a task of its own, so that what it does in microtasks counts towards the slice. */
   private schedule(): void {
     const round = ++this.round
-    const steps = this.work.hasWaiters ? this.steps + 1 : this.work.watch === "closely" ? 4 : 1
+    const usual = this.work.hasWaiters ? this.steps + 1 : this.work.watch === "closely" ? 4 : 1
+    // Where turns are long, a call that has to wait for the next loses far more than spare tasks cost.
+    const steps = Math.max(usual, Math.min(MAX_STEPS, Math.floor(this.steadyBusy * STEPS_PER_MILLI)))
     let done = 0
     const step = (): void => {
       if (round !== this.round) return
@@ -119,6 +125,8 @@ export class Turns {
   private begin(now: number): void {
     const { arrivals, idle } = this
     const busy = Math.max(0, now - this.lastTurnAt)
+    this.steadyBusy = Math.min(busy, this.lastBusy)
+    this.lastBusy = busy
     this.arrivals = this.idle = this.started = 0
     this.wasEmpty = busy < EMPTY && arrivals === 0
     this.quietTurns = arrivals === 0 ? this.quietTurns + 1 : 0
