@@ -129,3 +129,8 @@ it("calls that stay open hold nobody back, and keep no timer of the shedder's ru
   assert.isAtLeast(served(calls).length / 3, 75)
   assert.isBelow(loop.now, 6000)
 })
+
+it("calls are still served when refusing the others could fill the loop", () => {
+  const calls = serve([{ perSecond: 16_000, until: 1000 }], 1)
+  assert.isAbove(served(calls).filter(({ due }) => due > 500).length, 50)
+})

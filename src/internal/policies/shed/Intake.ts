@@ -123,12 +123,13 @@ export class Intake implements Work {
       cutoff.refused(now)
       this.answer(queue.worst!, false)
     }
+    this.pace.beginTurn()
     this.wasStarved = !this.hasWaiters && this.pace.allows
   }
 
-  /** The calls that the pace is about to start together need a place each. */
+  /** The calls that are about to start together need a place each. */
   private get room(): number {
-    return Math.max(this.cutoff.room, this.pace.ready)
+    return Math.max(this.cutoff.room, this.pace.isOn ? this.pace.ready : this.turns.callsPerSlice)
   }
 
   private mustShed(now: number): boolean {

@@ -45,6 +45,8 @@ export class Pace {
   /** The calls that may start. Infinite while the pace is off. */
   private credit = Infinity
   private active = 0
+  /** The calls that were running when the turn began. Only they can have made it long. */
+  private carried = 0
   private endedInTurn = 0
   private slowEnds = 0
   private endedAt = 0
@@ -73,9 +75,9 @@ export class Pace {
     return this.credit >= 1
   }
 
-  /** How many calls it has been holding a start for. */
+  /** How many calls may start now. */
   get ready(): number {
-    return this.isOn ? Math.floor(this.credit) : 0
+    return Math.floor(this.credit)
   }
 
   started(): void {
@@ -95,18 +97,23 @@ export class Pace {
     this.credit = Infinity
   }
 
+  beginTurn(): void {
+    this.carried = this.active
+  }
+
   observe(now: number, { busy, idle, isEmpty, isAccepting }: Turn): void {
     const { endedInTurn: ended, slowEnds } = this
     this.endedInTurn = this.slowEnds = 0
     if (isEmpty) this.caughtUpAt = now
     this.background = Math.min(this.background, busy)
-    const own = Math.max(0, busy - 2 * this.background)
+    const unusual = Math.max(0, busy - 2 * this.background)
+    const own = this.carried > 0 ? unusual : 0
     const counted = Math.min(own, MAX_COST * (ended + 1))
     const kept = Math.exp(-ended / MEMORY)
     this.busy = this.busy * kept + counted
     this.calls = this.calls * kept + ended
     if (!this.isOn) {
-      if (own > CROWDED && this.active + ended > 1) this.crowded(now, now - own, counted, ended, slowEnds >= SLOW_ENDS)
+      if (own > CROWDED && this.carried > 1) this.crowded(now, now - own, counted, ended, slowEnds >= SLOW_ENDS)
       return
     }
     const cost = Math.max(TARGET, this.busy) / Math.max(1, this.calls)
@@ -118,7 +125,7 @@ export class Pace {
     // Credit that was saved up would let a crowd in at once.
     this.credit = Math.max(-this.active, Math.min(this.credit + (idle - excess) / cost, 1 + allowed / cost))
     this.spare = Math.max(0, this.spare + idle - own)
-    this.foreignTurns = ended === 0 && own > TARGET && !this.allows ? this.foreignTurns + 1 : 0
+    this.foreignTurns = ended === 0 && unusual > TARGET && !this.allows ? this.foreignTurns + 1 : 0
     const isForeign = this.foreignTurns >= (this.active === 0 ? 2 : 3)
     if (isForeign) this.background = busy
     if (isForeign || this.spare > SPARE) this.turnOff()

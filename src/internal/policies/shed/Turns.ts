@@ -74,11 +74,24 @@ export class Turns {
   private quietTurns = 0
   private started = 0
   private steps = 1
+  private beganAt = 0
+  /** What it has lately taken to start a call. */
+  private startMillis = SLICE
   private wasEmpty = false
 
   constructor(loop: Loop, work: Work) {
     this.loop = loop
     this.work = work
+  }
+
+  /** How many calls the next slice could start. */
+  get callsPerSlice(): number {
+    return Math.floor(this.slice / this.startMillis)
+  }
+
+  /** Starting keeps a share of the loop, even if reading and refusing could take all of it. */
+  private get slice(): number {
+    return Math.max(SLICE, this.steadyBusy / 4)
   }
 
   /** Says whether the call falls in a slice, and so may start without waiting for a turn. */
@@ -127,6 +140,7 @@ export class Turns {
     const busy = Math.max(0, now - this.lastTurnAt)
     this.steadyBusy = Math.min(busy, this.lastBusy)
     this.lastBusy = busy
+    this.beganAt = now
     this.arrivals = this.idle = this.started = 0
     this.wasEmpty = busy < EMPTY && arrivals === 0
     this.quietTurns = arrivals === 0 ? this.quietTurns + 1 : 0
@@ -136,7 +150,7 @@ export class Turns {
     const isFutile = this.work.watch === "closely" ? busy > 2 * EMPTY : busy > SLICE && arrivals !== 1
     this.reading += Math.min(busy, SLICE / 4)
     if (this.work.hasWaiters && (this.quietTurns >= QUIET_TURNS || isFutile || this.reading > MAX_READING)) {
-      this.sliceEnd = now + Math.max(SLICE, Math.max(this.reading, Math.min(busy, MAX_READING)) / 4)
+      this.sliceEnd = now + Math.max(this.slice, this.reading / 4)
       this.reading = 0
     }
   }
@@ -144,6 +158,7 @@ export class Turns {
   private end(now: number): void {
     const { started, work } = this
     if (started > 0) {
+      this.startMillis += ((now - this.beganAt) / started - this.startMillis) / 8
       this.steps = Math.min(MAX_STEPS, now < this.sliceEnd ? Math.max(this.steps, 2 * started) : started)
       if (now >= this.sliceEnd) this.quietTurns = 0
     }
