@@ -1,6 +1,8 @@
 import { type ChildProcess, fork } from "node:child_process"
 import { once } from "node:events"
+import { mkdirSync, mkdtempSync, rmSync } from "node:fs"
 import { setTimeout } from "node:timers/promises"
+import { compile } from "../harness/compile.ts"
 import { type Contender, contenders, unprotected } from "./contenders.ts"
 import type { Handler } from "./handlers.ts"
 import type { Order } from "./server.ts"
@@ -13,9 +15,14 @@ export interface Setup {
 
 const servers = new Map<string, ChildProcess>()
 
+mkdirSync(".build", { recursive: true })
+const out = mkdtempSync(".build/overload-")
+process.on("exit", () => rmSync(out, { recursive: true }))
+compile(out)
+
 const serverOf = (library: string): ChildProcess => {
   if (!servers.has(library)) {
-    const server = fork(new URL("server.ts", import.meta.url))
+    const server = fork(`${out}/bench/overload/server.js`, { execArgv: [] })
     servers.set(library, server.on("exit", (code) => code === 0 || process.exit(1)))
   }
   return servers.get(library)!
@@ -41,13 +48,17 @@ const withServer = async <A>(
   return result
 }
 
-export const run = (contender: Contender, setup: Setup, flows: ReadonlyArray<Flow>): Promise<Array<Request>> =>
-  withServer(
-    contender,
-    setup,
-    Math.max(...flows.map(({ until }) => until)) + PATIENCE,
-    (client) => offer(client, flows)
-  )
+const warm = new Set<Contender>()
+
+/** A contender's first trial follows one that is thrown away, in which the code that refuses gets compiled. */
+export const run = async (contender: Contender, setup: Setup, flows: ReadonlyArray<Flow>): Promise<Array<Request>> => {
+  if (!warm.has(contender)) {
+    warm.add(contender)
+    await run(contender, { handler: "1 ms", connections: "open" }, [{ perSecond: 3000, until: 700 }])
+  }
+  const millis = Math.max(...flows.map(({ until }) => until)) + PATIENCE
+  return withServer(contender, setup, millis, (client) => offer(client, flows))
+}
 
 const capacities = new Map<string, number>()
 

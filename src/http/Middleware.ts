@@ -89,9 +89,10 @@ export const make = <S extends Source, Req = Request>(
   const route = { crowding: new Crowding(), limits: { abandonAfter, sendTimeout } }
 
   const policyFor = (request: Req): source.Apply => {
-    if (key === undefined && priority === undefined) return choose(request)
     const found = key?.(request)
-    const own = Execution.with({ key: typeof found === "object" ? found?.[0] : found, priority: priority?.(request) })
+    const claim = { key: typeof found === "object" ? found?.[0] : found, priority: priority?.(request) }
+    if (claim.key === undefined && claim.priority === undefined) return choose(request)
+    const own = Execution.with(claim)
     return (work) => own(choose(request)(work))
   }
 
