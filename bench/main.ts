@@ -1,22 +1,14 @@
 // npm run bench [-- suite [text in a case's name]]
-import { type ChildProcess, execFileSync, fork } from "node:child_process"
+import { type ChildProcess, fork } from "node:child_process"
 import { once } from "node:events"
-import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs"
+import { mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs"
 import { cpus } from "node:os"
 import { pathToFileURL } from "node:url"
+import { compile } from "./harness/compile.ts"
 import type { Case, Suite } from "./harness/suite.ts"
 
 const WARM_UP_ROUNDS = 2
 const ROUNDS = 9
-
-/** Contenders run the compiler's output, as users do: tsx adds a cost to every closure. */
-const compile = (out: string): void => {
-  execFileSync("npx", ["tsc", "--noEmit", "false", "--noCheck", "--rootDir", ".", "--outDir", out], {
-    stdio: "inherit"
-  })
-  const exports = { ".": "./src/index.js", "./*": "./src/*/index.js" }
-  writeFileSync(`${out}/package.json`, JSON.stringify({ name: "effect-bulkhead", type: "module", exports }))
-}
 
 const reply = (child: ChildProcess) =>
   new Promise<number>((resolve, reject) => {
