@@ -1,4 +1,5 @@
 export * as ClientPolicy from "./ClientPolicy.ts"
+export * as Dashboard from "./Dashboard.ts"
 export * as Middleware from "./Middleware.ts"
 export * as ServerPolicy from "./ServerPolicy.ts"
 export * as Shutdown from "./Shutdown.ts"

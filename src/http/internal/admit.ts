@@ -11,6 +11,7 @@ import { hasTimeLimit } from "../../internal/extension/remote.ts"
 import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import { ClientMistake, isFault, judgeCause, ServerFault, type Site } from "./answer.ts"
 import type { Crowding } from "./Crowding.ts"
+import { isExempt } from "./exempt.ts"
 import { isIdempotentMethod } from "./idempotence.ts"
 import { watchPipelined } from "./pipelining.ts"
 import { answerProblem } from "./problems.ts"
@@ -43,6 +44,7 @@ export const admit = <E, R>(
   Effect.interruptibleMask((restore) =>
     Effect.contextWith((context: Context.Context<HttpServerRequest | Scope.Scope>) => {
       const request = Context.get(context, HttpServerRequest)
+      if (isExempt(context, request)) return restore(handler)
       watchPipelined(request)
       crowding.arrived()
       let started = false

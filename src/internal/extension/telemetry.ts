@@ -1,5 +1,6 @@
 // How a subpath shows in logs, metrics and the status, and how a simulation reads them.
 export { LogHistogram } from "../collections/LogHistogram.ts"
+export { Histogram } from "../compartment/Histogram.ts"
 export {
   duplicateWarning,
   type Group,
@@ -10,3 +11,4 @@ export {
 } from "../compartment/Registry.ts"
 export { makeReporter, type Reporter } from "../compartment/Reporter.ts"
 export { counter, gauge } from "../compartment/series.ts"
+export { type Traffic, trafficOf } from "../dependency/traffic.ts"
