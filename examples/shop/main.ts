@@ -3,7 +3,7 @@ import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import { Config, Effect, Layer, Option } from "effect"
 import { ConfigFile, Dependency } from "effect-bulkhead"
-import { Shutdown } from "effect-bulkhead/http"
+import { Dashboard, Shutdown } from "effect-bulkhead/http"
 import { createServer } from "node:http"
 import { fileURLToPath } from "node:url"
 import { Database } from "./Database.ts"
@@ -18,6 +18,7 @@ import { Client, serve } from "./server.ts"
 const settings = Config.all({
   port: Config.withDefault(Config.Int("PORT"), 0),
   limitsFile: Config.withDefault(Config.String("LIMITS_FILE"), fileURLToPath(new URL("limits.yaml", import.meta.url))),
+  password: Config.option(Config.Redacted("DASHBOARD_PASSWORD")),
   providerUrl: Config.option(Config.String("PROVIDER_URL")),
   redisUrl: Config.option(Config.String("REDIS_URL")),
   delay: Config.option(Config.Duration("SHUTDOWN_DELAY")),
@@ -25,15 +26,21 @@ const settings = Config.all({
 })
 
 const main = Effect.gen(function*() {
-  const { delay, drain, limitsFile, port, providerUrl, redisUrl } = yield* settings
-  const provider = Option.isSome(providerUrl) ? { url: providerUrl.value, Routes: Layer.empty } : yield* startDemo
+  const { delay, drain, limitsFile, password, port, providerUrl, redisUrl } = yield* settings
+  const provider = Option.isSome(providerUrl)
+    ? { url: providerUrl.value, Routes: Layer.empty, authorize: undefined }
+    : yield* startDemo
+  const authorize = Option.isSome(password)
+    ? Dashboard.basicAuth({ username: "oncall", password: password.value })
+    : provider.authorize
+  const Routes = Layer.mergeAll(StoreRoutes, ReportRoutes, provider.Routes, Dashboard.layer({ authorize }))
 
   const Limits = Dependency.layerConfig(Operations, Delivery, Rendering).pipe(
     Layer.provide(ConfigFile.layer(limitsFile, { watch: true })),
     Layer.provide(NodeFileSystem.layer)
   )
   const server = createServer()
-  return yield* serve(Layer.mergeAll(StoreRoutes, ReportRoutes, provider.Routes), port, server).pipe(
+  return yield* serve(Routes, port, server).pipe(
     Layer.provide([Reports.layer, providerAt(provider.url), Database.layerDemo("5 millis")]),
     Layer.provide(Limits),
     Layer.provide([Client, Option.isSome(redisUrl) ? inRedis(redisUrl.value) : inMemory]),

@@ -1,6 +1,8 @@
 // Routes that start and end an incident while the shop serves. None of this is part of the shop.
 import { Effect, FiberHandle, Layer, Schema } from "effect"
+import type { Dashboard } from "effect-bulkhead/http"
 import { HttpClient, HttpClientRequest, HttpRouter, HttpServer, HttpServerResponse } from "effect/http"
+import { readFileSync } from "node:fs"
 import { openLoop } from "./load.ts"
 import { type DemoProvider, startProvider } from "./provider.ts"
 
@@ -12,6 +14,8 @@ const conditions = {
 
 const Condition = Schema.Struct({ condition: Schema.Literals(["healthy", "slow", "down"]) })
 const Traffic = Schema.Struct({ rate: Schema.FiniteFromString.check(Schema.isBetween({ minimum: 0, maximum: 1000 })) })
+
+const PAGE = readFileSync(new URL("index.html", import.meta.url), "utf8")
 
 /** Traffic that somebody forgot stops by itself. */
 const TRAFFIC_SECONDS = 3600
@@ -35,10 +39,12 @@ const routesFor = Effect.fnUntraced(function*(provider: DemoProvider) {
   const send = () => Effect.ignore(Effect.flatMap(client.execute(nthRequest(url, sent++)), ({ text }) => text))
 
   yield* Effect.log(
-    `To send 100 requests a second: curl -X PUT ${url}/demo/traffic/100\n` +
+    `The dashboard is at ${url}/resilience, and ${url}/ has buttons that start and end the incident.\n` +
+      `To send 100 requests a second: curl -X PUT ${url}/demo/traffic/100\n` +
       `To start the incident: curl -X PUT ${url}/demo/provider/slow (or down, and healthy to end it)`
   )
-  return Layer.merge(
+  return Layer.mergeAll(
+    HttpRouter.add("GET", "/", HttpServerResponse.html(PAGE)),
     HttpRouter.add(
       "PUT",
       "/demo/provider/:condition",
@@ -58,8 +64,12 @@ const routesFor = Effect.fnUntraced(function*(provider: DemoProvider) {
   )
 })
 
+/** The demo needs no password on this machine. Any other name for it may be a stranger's, pointed at loopback. */
+const authorize: Dashboard.Authorize = ({ headers }) =>
+  /^(localhost|127\.0\.0\.1)(:\d+)?$/.test(headers.host ?? "") || "read-only"
+
 /** Starts a stand-in provider. `Routes` make it sick or healthy, and send the shop traffic. */
 export const startDemo = Effect.map(
   startProvider(conditions.healthy.millis),
-  (provider) => ({ url: provider.url, Routes: Layer.unwrap(routesFor(provider)) })
+  (provider) => ({ url: provider.url, Routes: Layer.unwrap(routesFor(provider)), authorize })
 )
