@@ -14,14 +14,17 @@ import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import { unenforcedWithin } from "../internal/extension/calls.ts"
 import { isSafeMethod } from "../internal/extension/errors.ts"
 import { Outgoing, unwrapped } from "../internal/extension/remote.ts"
 import { checkNow } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
+import type { AnyFiber } from "../internal/runtime/clock.ts"
 import type { Rejection } from "../Rejection.ts"
 import { type Attempt, buffered, type Exchange } from "./internal/exchange.ts"
 import { encodedOnce, formOf } from "./internal/form.ts"
 import { isKeyed, repeatFor } from "./internal/idempotence.ts"
+import { Unscoped } from "./internal/passThrough.ts"
 import { propagating, type Send } from "./internal/propagate.ts"
 import * as source from "./internal/source.ts"
 import { isStreamed, streamed } from "./internal/streamed.ts"
@@ -85,8 +88,15 @@ const wrap = (
   const choose = source.chooser(policy)
   return <E, R>(client: HttpClient.HttpClient.With<E, R>) => {
     const scoped = HttpClient.withScope(client)
-    const plain: Send = (request) => scoped.postprocess(Effect.succeed(request)) as Exchange["send"]
-    const execute = (request: HttpClientRequest, outgoing?: Outgoing) => {
+    const plain: Send = (request) =>
+      Effect.withFiber((fiber) =>
+        (fiber.getRef(Unscoped)
+          // The wrapped client may be a protected one too.
+          ? Effect.provideService(client.postprocess(Effect.succeed(request)), Unscoped, false) :
+          scoped.postprocess(Effect.succeed(request))) as Exchange["send"]
+      )
+    const execute = (request: HttpClientRequest, caller: AnyFiber) => {
+      const outgoing = propagate === true ? new Outgoing(caller, request.headers) : undefined
       const repeat = repeatFor(request, idempotent && Boolean(idempotent(request)))
       const isRepeatable = repeat === "concurrently" || repeat === "sequentially"
       const form = isRepeatable && isKeyed(request) ? formOf(request.body) : undefined
@@ -95,6 +105,7 @@ const wrap = (
         request,
         send: form === undefined ? send(request) : Effect.flatMap(encodedOnce(request, form), send),
         policy: choose(request),
+        unenforced: unenforcedWithin(caller),
         repeat,
         writes: isRepeatable && !isSafeMethod(request.method) ? new WriteAttempts(request) : undefined,
         maxBodySize,
@@ -103,11 +114,7 @@ const wrap = (
       })
     }
     return HttpClient.makeWith(
-      Effect.flatMap((request: HttpClientRequest) =>
-        propagate === true
-          ? Effect.withFiber((caller) => execute(request, new Outgoing(caller, request.headers)))
-          : execute(request)
-      ),
+      Effect.flatMap((request: HttpClientRequest) => Effect.withFiber((caller) => execute(request, caller))),
       scoped.preprocess
     ) as never
   }
@@ -139,7 +146,7 @@ export const protectStreaming = <S extends Source>(
   options: StreamingOptions = {}
 ): <E, R>(client: HttpClient.HttpClient.With<E, R>) => Protected<S, E, R | Scope.Scope> => {
   const checked = checkNow("ClientPolicy.protectStreaming", streamingOptions, options)
-  const streaming = { readWithin: checked.readWithin ?? READ_WITHIN_MILLIS, wants: isStreamed }
+  const streaming = { readWithin: checked.readWithin ?? READ_WITHIN_MILLIS, hasScope: true, wants: isStreamed }
   return wrap(policy, checked, (exchange) => streamed(exchange, streaming))
 }
 

@@ -5,7 +5,7 @@ import * as HttpMethod from "effect/http/HttpMethod"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Scope from "effect/Scope"
-import { holdInScope, Repeat } from "../../internal/extension/calls.ts"
+import { holdInScope, Repeat, unenforcedWithin } from "../../internal/extension/calls.ts"
 import { failureOf } from "../../internal/extension/errors.ts"
 import { hasTimeLimit } from "../../internal/extension/remote.ts"
 import type { AnyFiber } from "../../internal/runtime/clock.ts"
@@ -42,7 +42,10 @@ export const admit = <E, R>(
 ): Handler<E, R> =>
   // A client that has gone leaves the queue even if its route, once started, cannot be interrupted.
   Effect.interruptibleMask((restore) =>
-    Effect.contextWith((context: Context.Context<HttpServerRequest | Scope.Scope>) => {
+    Effect.withFiber((caller) => {
+      const context = caller.context as Context.Context<HttpServerRequest | Scope.Scope>
+      const unenforced = unenforcedWithin(caller)
+      let isEnforced = true
       const request = Context.get(context, HttpServerRequest)
       if (isExempt(context, request)) return restore(handler)
       watchPipelined(request)
@@ -50,8 +53,9 @@ export const admit = <E, R>(
       let started = false
       const handle = (fiber: AnyFiber) => {
         started = true
+        isEnforced = unenforced(fiber) === undefined
         const timed = crowding.time(fiber)
-        const watched = hasTimeLimit(fiber) ? restore(handler) : uploads.watch(request, restore(handler))
+        const watched = !isEnforced || hasTimeLimit(fiber) ? restore(handler) : uploads.watch(request, restore(handler))
         return Effect.matchCauseEffect(Effect.provideService(watched, Repeat, undefined), {
           onSuccess: (response) => {
             timed?.()
@@ -67,7 +71,8 @@ export const admit = <E, R>(
         })
       }
       const work = Effect.withFiber((fiber) => crowding.before(fiber, handle))
-      const send = (response: Response) => stalls.watch(response, Context.get(context, Scope.Scope))
+      const send = (response: Response) =>
+        isEnforced ? stalls.watch(response, Context.get(context, Scope.Scope)) : Effect.succeed(response)
       // Only a read can run twice, and not one that takes over its connection.
       const repeat = HttpMethod.hasBody(request.method) || request.headers.upgrade !== undefined
         ? "never"

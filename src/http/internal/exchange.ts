@@ -1,10 +1,12 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
-import type * as Scope from "effect/Scope"
-import { Repeat } from "../../internal/extension/calls.ts"
+import * as Latch from "effect/Latch"
+import * as Scope from "effect/Scope"
+import { Repeat, type Unenforced } from "../../internal/extension/calls.ts"
 import {
   failureOf,
   isSafeMethod,
@@ -14,8 +16,9 @@ import {
   wasRedirected
 } from "../../internal/extension/errors.ts"
 import { forbidsRetry, hasTimeLimit, noteSpent } from "../../internal/extension/remote.ts"
-import { clockOf, formatMillis } from "../../internal/runtime/clock.ts"
-import { buffer } from "./body.ts"
+import { type AnyFiber, clockOf, formatMillis } from "../../internal/runtime/clock.ts"
+import { buffer, hasNoBody } from "./body.ts"
+import { aMoment, passThrough, type Reading, Unscoped } from "./passThrough.ts"
 import type { Apply } from "./source.ts"
 import { isRefusedLocally, wasNeverSent } from "./unsent.ts"
 import { hopeless, timedOut, transportError, Unsuccessful } from "./verdict.ts"
@@ -29,6 +32,8 @@ export interface Exchange {
   /** Ends at the headers. Closing its Scope aborts it. */
   readonly send: Attempt<Scope.Scope>
   readonly policy: Apply
+  /** Asked inside the policy. */
+  readonly unenforced: (fiber: AnyFiber) => Unenforced | undefined
   readonly repeat: Repeat
   /** Only for a write that may be repeated after it has taken effect. */
   readonly writes: WriteAttempts | undefined
@@ -62,7 +67,11 @@ const judge = (exchange: Exchange, response: HttpClientResponse): Attempt => {
   })
 }
 
-const onFailure = (cause: Cause.Cause<unknown>, { maxBodySize, request }: Exchange): Attempt => {
+const onFailure = (
+  cause: Cause.Cause<unknown>,
+  { maxBodySize, request }: Exchange,
+  read = (response: HttpClientResponse): Attempt => buffer(response, maxBodySize)
+): Attempt => {
   const defect = cause.reasons.find(Cause.isDieReason)?.defect
   const error = isRefusedLocally(defect)
     ? transportError(request, "the request cannot be sent", defect)
@@ -70,7 +79,7 @@ const onFailure = (cause: Cause.Cause<unknown>, { maxBodySize, request }: Exchan
   if (!HttpClientError.isHttpClientError(error)) return Effect.failCause(cause)
   const { reason } = error
   if (reason._tag === "StatusCodeError") {
-    return Effect.map(buffer(reason.response, maxBodySize), (response) => {
+    return Effect.map(read(reason.response), (response) => {
       filtered.set(response, reason)
       return response
     })
@@ -109,10 +118,35 @@ const inTime = <R>({ defaultTimeout, request }: Exchange, receive: Attempt<R>): 
 export interface Streamer {
   wants(response: HttpClientResponse): boolean
   take(response: HttpClientResponse): Attempt
+  /** For such a response, if the policy is not enforced. */
+  reading(fiber: AnyFiber): Reading
+  /** The caller's, if it has given one. */
+  readonly scope: Scope.Scope | undefined
 }
 
+/** An attempt as the wrapped client would make it alone. Its status is judged only to be counted. */
+const bareAttempt = Effect.fnUntraced(function*(exchange: Exchange, call: Unenforced, streamer?: Streamer) {
+  const scope = streamer?.scope === undefined ? Scope.makeUnsafe() : yield* Scope.fork(streamer.scope)
+  const close = Scope.close(scope, Exit.void)
+  const response = yield* exchange.send.pipe(
+    Effect.provideService(Repeat, undefined),
+    Effect.provideService(Unscoped, streamer?.scope === undefined),
+    Scope.provide(scope),
+    Effect.catchCause((cause) => onFailure(cause, exchange, Effect.succeed)),
+    Effect.onError(() => close)
+  )
+  yield* judge(exchange, response)
+  if (hasNoBody(response)) yield* close
+  if (hasNoBody(response) || filtered.has(response)) return response
+  if (streamer?.wants(response) !== true) return yield* passThrough(response, call, { patience: aMoment, close })
+  const { elements, patience } = streamer.reading(yield* Effect.fiber)
+  const dropped = Latch.makeUnsafe()
+  yield* Scope.addFinalizer(scope, dropped.open)
+  return yield* passThrough(response, call, { patience: Effect.raceFirst(dropped.await, patience), elements, close })
+})
+
 /** Each attempt has a Scope of its own, so its connection is gone before its permit is. */
-export const attempt = (exchange: Exchange, streamer?: Streamer): Attempt => {
+const enforcedAttempt = (exchange: Exchange, streamer?: Streamer): Attempt => {
   const receive = Effect.matchCauseEffect(Effect.provideService(exchange.send, Repeat, undefined), {
     onSuccess: (response) =>
       streamer?.wants(response) === true ? Effect.succeed(response) : buffer(response, exchange.maxBodySize),
@@ -127,6 +161,12 @@ export const attempt = (exchange: Exchange, streamer?: Streamer): Attempt => {
   ))
   return exchange.writes?.track(whole) ?? whole
 }
+
+export const attempt = (exchange: Exchange, streamer?: Streamer): Attempt =>
+  Effect.withFiber((fiber) => {
+    const call = exchange.unenforced(fiber)
+    return call === undefined ? enforcedAttempt(exchange, streamer) : bareAttempt(exchange, call, streamer)
+  })
 
 /**
  * When the attempts run out on a status, the caller gets that last response, as from a client with no policy. `isOver`

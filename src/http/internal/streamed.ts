@@ -18,6 +18,8 @@ export const isStreamed = (response: HttpClientResponse): boolean =>
 /** Which bodies go to the caller as they arrive, and on what terms. */
 export interface Streaming {
   readonly readWithin: number
+  /** The Scope is the caller's, and will close. */
+  readonly hasScope: boolean
   readonly wants: (response: HttpClientResponse) => boolean
   /** With it, a timeout bounds the wait for each piece of a body that is read as a Stream, and not the whole. */
   readonly elementsOf?: (attempt: AnyFiber) => Elements
@@ -27,10 +29,14 @@ export interface Streaming {
  * Runs the policy in a fiber of its own until the body ends, so that every policy sees the whole exchange. The caller
  * goes on at the first good headers, and from then on there is no other attempt.
  */
-export const streamed = (exchange: Exchange, { elementsOf, readWithin, wants }: Streaming): Attempt<Scope.Scope> =>
+export const streamed = (
+  exchange: Exchange,
+  { elementsOf, hasScope, readWithin, wants }: Streaming
+): Attempt<Scope.Scope> =>
   Effect.uninterruptibleMask(Effect.fnUntraced(function*(restore) {
     const head = Deferred.makeUnsafe<HttpClientResponse, unknown>()
     const released = Deferred.makeUnsafe<void>()
+    const callersScope = yield* Effect.scope
     const attempts = new Set<AnyFiber>()
     let download: Download | undefined
 
@@ -46,7 +52,12 @@ export const streamed = (exchange: Exchange, { elementsOf, readWithin, wants }: 
       attempts.add(fiber)
       const began = nowOn(clockOf(fiber))
       return Effect.ensuring(
-        attempt(exchange, { wants, take: (response) => commit(response, began) }),
+        attempt(exchange, {
+          wants,
+          take: (response) => commit(response, began),
+          reading: (inside) => ({ patience: Effect.sleep(readWithin), elements: elementsOf?.(inside) }),
+          scope: hasScope ? callersScope : undefined
+        }),
         Effect.sync(() => attempts.delete(fiber))
       )
     })
@@ -56,7 +67,7 @@ export const streamed = (exchange: Exchange, { elementsOf, readWithin, wants }: 
       { startImmediately: true }
     )
     // A Scope of its own, so that a finished exchange leaves nothing behind in a long-lived one.
-    const scope = yield* Scope.fork(yield* Effect.scope)
+    const scope = yield* Scope.fork(callersScope)
     fiber.addObserver((exit) => {
       Deferred.doneUnsafe(released, Exit.void)
       Deferred.doneUnsafe(head, exit)

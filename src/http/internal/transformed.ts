@@ -26,11 +26,12 @@ export const transformed = (exchange: Exchange, readWithin: number): Attempt =>
   Effect.withFiber((caller) => {
     const clientErrors: Array<unknown> = []
     const send = Effect.mapError(exchange.send, (error) => (clientErrors.push(error), error))
-    return streamed({ ...exchange, send }, { readWithin, wants, elementsOf: elementsWithin(caller) }).pipe(
-      // Nothing closes this Scope. The exchange ends with its body, with its reader, or after `readWithin`.
-      Scope.provide(Scope.makeUnsafe()),
-      Effect.mapError((error) =>
-        isHttpClientError(error) || clientErrors.includes(error) ? error : carrying(exchange.request, error)
+    return streamed({ ...exchange, send }, { readWithin, hasScope: false, wants, elementsOf: elementsWithin(caller) })
+      .pipe(
+        // Nothing closes this Scope. The exchange ends with its body, with its reader, or after `readWithin`.
+        Scope.provide(Scope.makeUnsafe()),
+        Effect.mapError((error) =>
+          isHttpClientError(error) || clientErrors.includes(error) ? error : carrying(exchange.request, error)
+        )
       )
-    )
   })

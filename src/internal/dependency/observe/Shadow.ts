@@ -37,6 +37,7 @@ export class Shadow extends Frame {
   private readonly exited = new Milestone()
   private readonly ended = new Milestone()
   private exit: AnyExit | undefined = undefined
+  private isProlonged = false
   /** The shadow's own, and then one that keeps its permits for as long as the real work outlived its result. */
   private readonly fibers: Array<AnyFiber> = []
   private admittedAt: number | undefined = undefined
@@ -66,7 +67,17 @@ export class Shadow extends Frame {
     )
   }
 
+  /** The work is about to return a part of its answer. It has finished when the result of this is called. */
+  prolong(): (exit: AnyExit) => void {
+    this.isProlonged = true
+    return (exit) => {
+      this.isProlonged = false
+      this.finish(exit)
+    }
+  }
+
   finish(exit: AnyExit): undefined {
+    if (this.exit !== undefined || (this.isProlonged && exit._tag === "Success")) return
     const outcome = outcomeOf(exit)
     if (outcome === "succeeded" && !this.hasEmitted) this.observation.answered(this.age)
     if (exit._tag === "Failure") this.observation.excuse(failureOf(exit.cause)?.error)
