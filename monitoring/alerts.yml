@@ -100,14 +100,15 @@ groups:
         annotations:
           summary: "The breaker of {{ $labels.compartment }} keeps refusing calls."
 
-      # Overdue calls are real in any mode. Stuck ones may only follow from a timeout that is being observed, and such a
-      # timeout also hides overdue calls: then a hang shows as calls that would be stopped, while none ends.
+      # A bulkhead's stuck calls may only follow from a timeout that is being observed. Before calls are overdue, a hang
+      # then shows as calls that would be stopped, while none ends.
       - alert: CallsHanging
         expr: |
           max by (namespace, job, instance, compartment) (
                bulkhead_overdue > 0
             or dependency_overdue > 0
-            or (bulkhead_stuck > 0 or dependency_stuck > 0)
+            or dependency_stuck > 0
+            or bulkhead_stuck > 0
                unless on (namespace, job, instance, compartment) instance_compartment:not_enforcing
             or rate(dependency_observed_total[2m]) > 0
                unless on (namespace, job, instance, compartment) rate(dependency_calls_total[2m]) > 0

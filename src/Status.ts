@@ -14,7 +14,7 @@ import { duplicateWarning, type Registry, registryOf } from "./internal/compartm
 import { OptionStatus } from "./internal/config/live/effective.ts"
 import { ObservationStats } from "./internal/dependency/observe/Observation.ts"
 import { CallStats, OutcomeStats } from "./internal/dependency/telemetry.ts"
-import { HolderStats } from "./internal/kernel/Holders.ts"
+import { HolderStats, oldestOf } from "./internal/kernel/Holders.ts"
 import { BreakerStats } from "./internal/policies/breaker/telemetry.ts"
 import { GuardStats } from "./internal/policies/guard/make.ts"
 import { RateLimitStats } from "./internal/policies/rateLimit/make.ts"
@@ -110,6 +110,7 @@ const compartmentsOf = (registry: Registry, now: number): Array<Compartment> => 
         problems: all,
         ...since.has(key) && { degradedSince: new Date(since.get(key)!).toISOString() },
         ...part,
+        ...part.holders && before?.holders && { holders: oldestOf([...before.holders, ...part.holders]) },
         ...part.guards && { guards: { ...before?.guards, ...part.guards } },
         ...part.options && { options: joinOptions(before?.options, part.options) }
       })

@@ -190,3 +190,25 @@ describe("in the simulator", () => {
       })
   )
 })
+
+for (const mode of ["observe", "off"] as const) {
+  test(
+    `calls that hang are named and degrade it, whatever their stand-ins met (${mode})`,
+    () =>
+      Effect.gen(function*() {
+        const hang = (name: string) => start(Effect.never.pipe(Api.with({ key: name }), Effect.withSpan(name)))
+        const calls = yield* Effect.forEach(["a", "b", "c", "d", "e"], hang)
+        const names = Effect.map(status, ({ holders }) => holders!.map(({ key, span }) => `${key}${span}`).join())
+        assert.strictEqual(yield* names, "aa,bb,cc,dd,ee")
+        yield* TestClock.adjust("6 minutes")
+        assert.include((yield* status).problems.join(), "far longer than usual: 5")
+        yield* Api.update({ mode: "enforce" })
+        assert.strictEqual(yield* names, "aa,bb,cc,dd,ee")
+        const overdue = (yield* Metric.snapshot).find(({ id }) => id === "dependency.overdue")
+        assert.deepInclude(overdue!.state, { value: 5 })
+        yield* Fiber.interruptAll(calls)
+        assert.deepInclude(yield* status, { holders: [], health: "healthy" })
+      }),
+    { mode }
+  )
+}

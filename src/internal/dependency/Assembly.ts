@@ -6,6 +6,7 @@ import { asPolicy, invalid, type Wrap, wrapWith } from "../kernel/policy.ts"
 import { InSession } from "../kernel/sessions.ts"
 import { enter, type Stage } from "../kernel/Step.ts"
 import { overdue } from "../kernel/TimeLimit.ts"
+import { valueAt } from "../options/merge.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
 import type { AnyEffect } from "../runtime/fibers.ts"
 import { CALL_FIELDS, type CallInput, checkCall, type CheckedCall } from "./callOptions.ts"
@@ -45,8 +46,8 @@ export class Assembly {
     this.parts = Object.entries(policies as Record<string, Wrap>).toReversed()
       .map(([key, policy]) => ({ key, policy, hooks: hooksOf(policy) }))
     this.hasPermits = this.parts.some(({ hooks }) => hooks.hasPermits)
-    this.calls = new Calls(reporter, classifier, this.hasPermits ? undefined : () => this.options.stuckAfter)
-    this.shadowCalls = new Calls(reporter, classifier, undefined)
+    this.calls = new Calls(reporter, classifier, this.hasPermits, () => this.stuckAfter)
+    this.shadowCalls = new Calls(reporter, classifier, true, () => undefined)
     this.inEveryMode = this.parts.filter(({ hooks }) => hooks.inEveryMode).map(({ policy }) => policy)
     const observed = this.parts.filter(({ hooks, key }) => !(key in ONCE) && hooks.inEveryMode !== true)
     this.observer = new Observer(reporter, observed.map(({ key }) => key).toReversed())
@@ -57,6 +58,11 @@ export class Assembly {
       partitions: this.parts.find(({ hooks }) => hooks.partitions !== undefined)?.hooks.partitions
     }
     if (options.shed !== undefined) { for (const { hooks } of this.parts) hooks.shedBacklog?.() }
+  }
+
+  private get stuckAfter(): number | undefined {
+    const given = ["bulkhead", "fleet"].map((key) => valueAt(this.options, [key, "stuckAfter"]) as number | undefined)
+    return this.options.stuckAfter ?? given[0] ?? given[1]
   }
 
   get drainMillis(): number | undefined {

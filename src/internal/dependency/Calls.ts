@@ -14,6 +14,8 @@ import type { AnyExit } from "../runtime/fibers.ts"
 
 export interface Listed extends Omit<Holder, "next">, Linked<Listed> {
   admittedAt: number
+  /** Undefined for a call that a bulkhead lists instead. */
+  readonly leftovers: Leftovers | undefined
 }
 
 /**
@@ -25,8 +27,10 @@ export interface Listed extends Omit<Holder, "next">, Linked<Listed> {
 export class Calls implements Drainable, Resource {
   readonly reporter: Reporter
   readonly classifier: Classifier
-  /** Undefined where a bulkhead counts abandoned work, and lists and times the calls. */
-  readonly leftovers: Leftovers | undefined
+  /** Of the calls that are listed. */
+  readonly leftovers: Leftovers
+  /** A bulkhead counts abandoned work, and lists and times the calls, for as long as it is enforced. */
+  readonly hasPermits: boolean
   readonly drained: Latch.Latch = Latch.makeUnsafe()
   readonly outcomes: Record<"succeeded" | "answered" | "failed" | "timedOut" | "refused" | "interrupted", number> = {
     succeeded: 0,
@@ -41,18 +45,19 @@ export class Calls implements Drainable, Resource {
   private state: "open" | "draining" | "halted" = "open"
   private count = 0
 
-  constructor(reporter: Reporter, classifier: Classifier, stuckAfter: (() => number | undefined) | undefined) {
+  constructor(reporter: Reporter, classifier: Classifier, hasPermits: boolean, stuckAfter: () => number | undefined) {
     this.reporter = reporter
     this.classifier = classifier
-    this.leftovers = stuckAfter && new Leftovers("Dependency", stuckAfter, reporter)
+    this.hasPermits = hasPermits
+    this.leftovers = new Leftovers("Dependency", stuckAfter, reporter)
   }
 
   get active(): number {
     return this.count
   }
 
-  get holders(): Holders | undefined {
-    return this.leftovers && new Holders(this.listed.first, this.durations, this.leftovers)
+  get holders(): Holders {
+    return new Holders(this.listed.first, this.durations, this.leftovers)
   }
 
   get isHalted(): boolean {
@@ -73,13 +78,13 @@ export class Calls implements Drainable, Resource {
 
   addCall(call: Listed): void {
     this.add()
-    if (this.leftovers === undefined) return
+    if (call.leftovers === undefined) return
     call.admittedAt = nowOn(call.frame!.clock)
     this.listed.push(call)
   }
 
   releaseCall(call: Listed): void {
-    if (this.leftovers !== undefined) {
+    if (call.leftovers !== undefined) {
       this.durations.record(nowOn(call.frame!.clock) - call.admittedAt)
       this.listed.remove(call)
     }
@@ -117,6 +122,6 @@ export class Calls implements Drainable, Resource {
 
   halt(): void {
     this.state = "halted"
-    this.leftovers?.stop()
+    this.leftovers.stop()
   }
 }

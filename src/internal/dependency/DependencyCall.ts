@@ -24,6 +24,8 @@ import type { Calls, Listed } from "./Calls.ts"
 export class Pipeline implements Stage {
   readonly calls: Calls
   readonly options: CheckedCall
+  /** Undefined where a bulkhead lists the calls. */
+  readonly leftovers: Leftovers | undefined
   /** Innermost first. */
   private readonly policies: ReadonlyArray<Wrap>
   /** Undefined where nothing is enforced, so that no call is refused. */
@@ -41,6 +43,7 @@ export class Pipeline implements Stage {
     this.calls = calls
     this.options = options
     this.policies = policies
+    this.leftovers = calls.hasPermits && ifClosed !== undefined ? undefined : calls.leftovers
     this.ifClosed = ifClosed
     this.ifOverdue = ifOverdue
   }
@@ -83,7 +86,7 @@ class DependencyCall extends Step implements CallInfo, Listed, Resource {
     this.pipeline = pipeline
     this.work = work
     this.caller = caller
-    this.context = calls.leftovers && caller.context
+    this.context = pipeline.leftovers && caller.context
     this.lateContext = options.onLate && withoutFrames(caller.context)
     this.enclosing = enclosing
     this.outerClaim = enclosing?.claim ?? PLAIN
@@ -100,7 +103,7 @@ class DependencyCall extends Step implements CallInfo, Listed, Resource {
   }
 
   get leftovers(): Leftovers | undefined {
-    return this.pipeline.calls.leftovers
+    return this.pipeline.leftovers
   }
 
   get isHalted(): boolean {

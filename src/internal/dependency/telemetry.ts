@@ -32,11 +32,11 @@ export const dependencyKind: Kind<Assembly> = {
   id: "dependency",
   series: ({ calls, calls: { leftovers } }) => [
     ...outcomeSeries(calls),
-    ...leftovers === undefined ? [] : [
+    gauge("dependency.stuck", "Calls abandoned for longer than stuckAfter", () => leftovers.stuck),
+    gauge("dependency.overdue", "Calls that have run for far longer than usual", () => calls.holders.overdue.length),
+    ...calls.hasPermits ? [] : [
       gauge("dependency.active", "Calls that have not ended, abandoned work included", () => calls.active),
       gauge("dependency.abandoned", "Calls whose interrupted work has not ended", () => leftovers.abandoned),
-      gauge("dependency.stuck", "Calls abandoned for longer than stuckAfter", () => leftovers.stuck),
-      gauge("dependency.overdue", "Calls that have run for far longer than usual", () => calls.holders!.overdue.length),
       histogram("dependency.call.duration", "Seconds until calls had ended", () => calls.durations)
     ]
   ],
@@ -44,11 +44,16 @@ export const dependencyKind: Kind<Assembly> = {
     const { active, holders, isDraining, isHalted, leftovers, outcomes, reporter } = calls
     const problems = isDraining ? ["the dependency is draining"] : []
     const common = { ...description !== undefined && { description }, outcomes: { ...outcomes }, ...reporter.status }
-    if (leftovers === undefined) return { ...common, problems }
     const { abandoned, stuck } = leftovers
-    if (isHalted) problems.push("the dependency is closed")
+    if (isHalted && !calls.hasPermits) problems.push("the dependency is closed")
     if (stuck > 0) problems.push(`calls whose work is stuck: ${stuck}`)
-    const held = holders!.status
-    return { ...common, ...held, calls: { active, abandoned, stuck }, problems: [...problems, ...held.problems] }
+    const held = holders.status
+    if (calls.hasPermits && held.holders.length === 0) return { ...common, problems }
+    return {
+      ...common,
+      ...held,
+      ...!calls.hasPermits && { calls: { active, abandoned, stuck } },
+      problems: [...problems, ...held.problems]
+    }
   }
 }

@@ -1,5 +1,7 @@
+import * as Context from "effect/Context"
 import * as Schema from "effect/Schema"
 import type { Histogram } from "../compartment/Histogram.ts"
+import { InShadow } from "../compartment/Reporter.ts"
 import { formatMillis, nowOn } from "../runtime/clock.ts"
 import type { Claim } from "./Claim.ts"
 import type { Frame } from "./Frame.ts"
@@ -31,12 +33,17 @@ type State = typeof HolderStats.Type["state"]
 
 const SHOWN = 5
 
+export const oldestOf = (holders: ReadonlyArray<typeof HolderStats.Type>): Array<typeof HolderStats.Type> =>
+  holders.toSorted((a, b) => b.ageMillis - a.ageMillis).slice(0, SHOWN)
+
 /** A call is overdue after this many times the duration that 99% of calls stay within. */
 const TIMES_USUAL = 10
 
 /** Until this many calls have ended, nothing is usual, and it takes this many times `stuckAfter`. */
 const MIN_CALLS = 20
 const TIMES_STUCK_AFTER = 5
+
+const isEnforced = (frame: Frame): boolean => frame.resource?.reporter?.mode === "enforce"
 
 /** Reads who holds a compartment's permits, and which of them have done so for far longer than usual. */
 export class Holders {
@@ -58,7 +65,7 @@ export class Holders {
   /** A long download or event stream is at work, and work that its caller has left is counted as stuck. */
   get overdue(): Array<typeof HolderStats.Type> {
     const overdue: Array<typeof HolderStats.Type> = []
-    for (const holder of this) {
+    for (const holder of this.list(isEnforced)) {
       if (holder.ageMillis < this.overdueAfter) break
       if (holder.state === "running" || holder.state === "waiting") overdue.push(holder)
     }
@@ -68,7 +75,7 @@ export class Holders {
   /** Its part of the compartment's status. */
   get status(): { holders: Array<typeof HolderStats.Type>; problems: Array<string>; degradedFor: number } {
     const holders: Array<typeof HolderStats.Type> = []
-    for (const holder of this) if (holders.push(holder) === SHOWN) break
+    for (const holder of this.list(() => false)) if (holders.push(holder) === SHOWN) break
     const { overdue } = this
     const degradedFor = Math.max(this.leftovers.stuckFor, (overdue[0]?.ageMillis ?? 0) - this.overdueAfter)
     if (overdue.length === 0) return { holders, problems: [], degradedFor }
@@ -79,11 +86,14 @@ export class Holders {
     return { holders, problems: [problem], degradedFor }
   }
 
-  *[Symbol.iterator](): Iterator<typeof HolderStats.Type> {
+  private *list(withStandIns: (frame: Frame) => boolean): Iterable<typeof HolderStats.Type> {
     for (let holder = this.oldest; holder !== undefined; holder = holder.next) {
       const { admittedAt, claim: { key, partition }, frame } = holder
       if (frame === undefined) continue
-      const span = spanNameIn(contextOf(frame))
+      const context = contextOf(frame)
+      // The dependency lists the real call. Once it enforces, a stand-in's permit is one that others lack.
+      if (Context.get(context, InShadow) && !withStandIns(frame)) continue
+      const span = spanNameIn(context)
       yield {
         ageMillis: Math.round(nowOn(frame.clock) - admittedAt),
         state: this.stateOf(frame),
