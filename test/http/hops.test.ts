@@ -5,7 +5,7 @@ import { ClientPolicy, ServerPolicy } from "effect-bulkhead/http"
 import { FetchHttpClient, HttpClient, HttpRouter, HttpServerResponse } from "effect/http"
 import { TestClock } from "effect/testing"
 import type { IncomingHttpHeaders } from "node:http"
-import { call, dependency, eventually, serve, until, upstream, withTimePassing } from "./support.ts"
+import { afterBlocking, call, dependency, eventually, serve, until, upstream, withTimePassing } from "./support.ts"
 
 const Fetch = FetchHttpClient.layer
 
@@ -192,6 +192,13 @@ describe("trustCaller", () => {
       yield* TestClock.adjust("1 second")
       assert.isAtLeast((yield* Fiber.join(waiting)).status!, 503)
       assert.strictEqual(runs, 0)
+    }))
+
+  it.live("nor does work whose deadline passed while the event loop was blocked", () =>
+    Effect.gen(function*() {
+      const handler = ServerPolicy.protect(afterBlocking, { trustCaller: true })(Effect.succeed(ok))
+      const url = yield* serve(HttpRouter.add("GET", "/", handler))
+      assert.strictEqual((yield* call(url, { headers: { "grpc-timeout": "10m" } })).status, 504)
     }))
 
   it.effect("a long deadline does not lift a client's default timeout", () =>

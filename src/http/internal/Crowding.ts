@@ -1,5 +1,7 @@
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { findPermit, hasPassedShedder } from "../../internal/extension/admission.ts"
+import { timeLeft } from "../../internal/extension/calls.ts"
 import { type AnyFiber, clockOf, systemClock } from "../../internal/runtime/clock.ts"
 import { schedule } from "../../internal/runtime/fibers.ts"
 
@@ -53,12 +55,14 @@ export class Crowding {
   }
 
   /** Starts an admitted request's handler, after the wait that is due, if any. */
-  before<A, E, R>(fiber: AnyFiber, handle: (fiber: AnyFiber) => Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
-    if (this.slowShare < 0.25 || clockOf(fiber) !== systemClock) return handle(fiber)
-    const now = performance.now()
-    // A shedder has made the request wait already, and with no permit there is nothing to count it.
-    const isDue = excessAt(now) > HOGGING && !hasPassedShedder(fiber) && findPermit(fiber, () => true) !== undefined
-    return isDue ? Effect.flatMap(untilQuiet(now + MAX_WAIT), () => handle(fiber)) : handle(fiber)
+  before<A, E, R>(
+    fiber: AnyFiber,
+    handle: (fiber: AnyFiber) => Effect.Effect<A, E, R>
+  ): Effect.Effect<A, E | Cause.TimeoutError, R> {
+    // On a crowded event loop, a deadline's timer can come after the handler's turn.
+    const start = (): Effect.Effect<A, E | Cause.TimeoutError, R> =>
+      timeLeft(fiber) > 0 ? handle(fiber) : Effect.fail(new Cause.TimeoutError("The request's deadline has passed"))
+    return this.mustWait(fiber) ? Effect.flatMap(untilQuiet(performance.now() + MAX_WAIT), start) : start()
   }
 
   /** Call it as a handler starts, and what it returns as that handler ends. */
@@ -69,6 +73,12 @@ export class Crowding {
     const { turn } = loop
     const start = performance.now()
     return () => this.record(turn === loop.turn ? start : Infinity)
+  }
+
+  /** A shedder has made the request wait already, and with no permit there is nothing to count it. */
+  private mustWait(fiber: AnyFiber): boolean {
+    return this.slowShare >= 0.25 && clockOf(fiber) === systemClock && excessAt(performance.now()) > HOGGING &&
+      !hasPassedShedder(fiber) && findPermit(fiber, () => true) !== undefined
   }
 
   private record(start: number): void {

@@ -48,7 +48,7 @@ class Exchange {
   }
 
   /** The work that the policy sees. It lasts until the response has its status, and holds the permits after that. */
-  get work(): Effect.Effect<void, HandlerFault> {
+  get work(): Effect.Effect<void, HandlerFault | Cause.TimeoutError> {
     return Effect.withFiber((fiber) => this.route.crowding.before(fiber, () => this.handle(fiber)))
   }
 

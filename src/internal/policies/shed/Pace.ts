@@ -1,6 +1,10 @@
 /** Running calls may fill a turn for this many milliseconds, or for the cost of this many calls if that is more. */
 const TARGET = 4
-const CALLS_IN_A_TURN = 4
+const CALLS_IN_A_TURN = 6
+
+/** How much of the idle time, and of a turn's excess, is made up for. Many long turns are chance, and idleness never is. */
+const RISE = 2
+const FALL = 0.5
 
 /** A turn this long, with several calls running, is crowded. It could be a pause, so it takes two close together. */
 const CROWDED = 20
@@ -119,11 +123,14 @@ export class Pace {
     const cost = Math.max(TARGET, this.busy) / Math.max(1, this.calls)
     const allowed = Math.max(TARGET, CALLS_IN_A_TURN * cost)
     const isBehind = now - this.caughtUpAt > (isAccepting ? MAX_STRETCH_ACCEPTING : MAX_STRETCH)
-    const excess = Math.max(own - allowed, isBehind ? own / 3 : 0)
+    const excess = Math.max(own - allowed, isBehind ? own : 0)
     // An idle loop owes nothing. The calls that still run may stay open for hours.
     if (idle > 0 && own < TARGET) this.credit = Math.max(0, this.credit)
     // Credit that was saved up would let a crowd in at once.
-    this.credit = Math.max(-this.active, Math.min(this.credit + (idle - excess) / cost, 1 + allowed / cost))
+    this.credit = Math.max(
+      -this.active,
+      Math.min(this.credit + (idle * RISE - excess * FALL) / cost, 1 + allowed / cost)
+    )
     this.spare = Math.max(0, this.spare + idle - own)
     this.foreignTurns = ended === 0 && unusual > TARGET && !this.allows ? this.foreignTurns + 1 : 0
     const isForeign = this.foreignTurns >= (this.active === 0 ? 2 : 3)
