@@ -6,7 +6,7 @@ import { type Flow, type ModelLoop, modelWithShedder, p99, refused, served } fro
 
 /** Each takes 10 ms of the loop, which can so serve 100 a second. `p99` is the most that overload may make of that. */
 const handlers = {
-  "that never wait": { work: (loop: ModelLoop) => loop.burn(10), goodput: 95, p99: 25 },
+  "that never wait": { work: (loop: ModelLoop) => loop.burn(10), goodput: 95, p99: 25, onset: 250 },
   "that work after some I/O": {
     work: (loop: ModelLoop) => Effect.delay(loop.burn(10), 20),
     goodput: 75,
@@ -33,7 +33,7 @@ describe.each(Object.entries(handlers))("with handlers %s", (_, handler) => {
       const calls = serve([{ perSecond: 60, until: 5000 }, { perSecond: 240, from: 500, until: 2000 }])
       const times = refused(calls).map(({ endedAt }) => endedAt)
       assert.isAbove(Math.min(...times), 500)
-      assert.isBelow(Math.min(...times), 500 + 250)
+      assert.isBelow(Math.min(...times), 500 + handler.onset)
       assert.isBelow(Math.max(...times), 2000 + 500)
     })
 
