@@ -1,6 +1,26 @@
 /**
  * Stops calling a dependency that keeps failing, and probes until it has recovered.
  *
+ * A call counts as a failure if it dies, times out inside the breaker, or fails with the verdict `"failure"` or
+ * `"unsent"`. One that is throttled, refused or interrupted counts as nothing, and frees a probe's slot. A change of
+ * state empties the window, and calls admitted before it no longer count.
+ *
+ * Each key and partition has a circuit of its own. The dependency's circuit, or a partition's, opens only when its
+ * window is bad and one of these holds:
+ *
+ * - Every key in use is failing, and there are at least two.
+ * - 20 keys in a row begin to fail, with no success between. Where such runs often end in a success, it takes up to
+ *   100.
+ * - Most keys are failing, and either they also succeed at times, or there are 1,000 and hardly any calls twice.
+ *
+ * Dead keys cannot keep it open for the others. While it is open, it lets trials through: 20 calls from healthy keys,
+ * and one call after 50 refusals, after 100 more, and so on. A success closes it, except in the third case above. While
+ * it is half-open, each key gets one probe. A success closes it, and it opens again when 20 keys have failed, or all.
+ *
+ * The dependency's circuit sends `BreakerChanged` for each change. That of a key or partition sends `CircuitChanged`
+ * when it first opens and when it closes, and is logged without the key. While a circuit stays open or flaps, its log
+ * lines come ever further apart, up to an hour.
+ *
  * @module
  */
 import type * as Duration from "effect/Duration"
@@ -28,7 +48,10 @@ export const CircuitBreakerError: typeof errors.CircuitBreakerError = errors.Cir
 /** The error of any compartment, as `new` and the Schema give it. */
 export type { CircuitBreakerError as AnyCircuitBreakerError } from "./internal/policies/breaker/CircuitBreakerError.ts"
 
-/** The state and the window as they are now, and totals since the breaker was made. */
+/**
+ * The state and the window as they are now, and totals since the breaker was made. `circuits.worst` names the five
+ * circuits that have refused the most calls.
+ */
 export interface Stats extends Schema.Schema.Type<typeof BreakerStats> {}
 
 /** `"Closed"` lets calls through, `"HalfOpen"` only probes, and the other two none. */
@@ -36,7 +59,10 @@ export type { State }
 
 /** The options of a breaker, but for its name. */
 export interface Settings extends Omit<typeof schemas.settings.Encoded, "window"> {
-  /** The calls to judge by. Default: the last 100. */
+  /**
+   * The calls to judge by: up to 1,000,000, or those of up to a day. A key or partition goes by its last 100 at most.
+   * Default: the last 100.
+   */
   readonly window?: { readonly calls: number } | { readonly duration: Duration.Input } | undefined
 }
 

@@ -51,7 +51,10 @@ export interface Options extends Schema.Struct.Encoded<typeof ownFields> {
   readonly retry?: Retry.Settings<unknown, unknown> | undefined
   /** `{}` refuses calls while the event loop is overloaded. For the requests that a service takes in. */
   readonly shed?: LoadShedder.Settings | undefined
-  /** For the whole operation, waits and retries included. For a Stream, until its end. */
+  /**
+   * For the whole call, waits and retries included. For a Stream, until its end. Without a shorter `timeout`, an
+   * attempt that it cuts off counts against the breaker.
+   */
   readonly deadline?: TimeLimit | undefined
 }
 
@@ -118,7 +121,11 @@ export type CallOptions<O, R = never> =
     readonly hedge?: boolean | undefined
     /** What each attempt takes from the rate limit's quotas. */
     readonly cost?: RateLimit.Cost<Quotas<O>> | undefined
-    /** Gets the exit of a promise in the call that was interrupted and ran on. An Effect that it returns is run. */
+    /**
+     * Gets the exit of each `Work` promise in the call that settles after it was interrupted. The steps after that
+     * promise never ran. Other work that ran on, such as an uninterruptible region, gives the exit of its fiber. An
+     * Effect that it returns runs with the caller's services, may call this dependency, and is waited for by a drain.
+     */
     readonly onLate?: ((exit: Exit.Exit<unknown, unknown>) => Effect.Effect<unknown, unknown, R> | void) | undefined
   }
   & ([At<O, "bulkhead">] extends [never] ?
@@ -255,13 +262,23 @@ export interface Dependency<Self, Name extends string, O>
   readonly stream: Policy.Policy<Errors<Name, O>, never, never, Self>["stream"]
   /** `protect`, with choices for one call. */
   readonly with: With<Name, O, Self>
-  /** Protects every Effect and Stream that an object has or returns. The result does not require the dependency. */
+  /**
+   * Protects every Effect and Stream that an object has or returns. The result does not require the dependency. It goes
+   * to any depth, and leaves promises alone. Calling a generic or overloaded method is a compile error.
+   */
   readonly protectAll: <S extends object>(
     service: S
   ) => Effect.Effect<Protected<S, Errors<Name, O>>, never, Self>
-  /** Matches this dependency's own rejections, and not those of one nested in it. */
+  /**
+   * Matches this dependency's own rejections, and not those of one nested in it. If work that has had an effect calls
+   * its own dependency, is refused and does not handle that, the outer call dies: `refused` would wrongly say that
+   * nothing started.
+   */
   readonly refused: Rejection.Matcher<Extract<Errors<Name, O>, Rejection.Rejection<Name>>>
-  /** Closes it now, as closing the layer would: new calls are refused, and accepted ones get time to end. */
+  /**
+   * Closes it now, as closing the layer would: new calls are refused, and accepted ones get time to end. Then the work
+   * that holds a permit is interrupted. Where no policy has a rejection, a later call is a defect.
+   */
   readonly drain: Effect.Effect<void, never, Self>
   /** Changes options while it runs, all or none. Permits, waiters, windows and spent quota are kept. */
   readonly update: (changes: Changes<O>) => Effect.Effect<void, Control.ChangeError, Self>

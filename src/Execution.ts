@@ -46,7 +46,8 @@ const with_ = (options: Options): Policy => {
 
 export {
   /**
-   * Says whose work this is, for every policy and dependency inside. A `with` of their own takes precedence.
+   * Says whose work this is, for every policy and dependency inside. A `with` of their own takes precedence. A Stream
+   * that the work only returns, such as a response's body, runs outside it: use `.stream` for that.
    *
    * @example
    * handler.pipe(Execution.with({ key: tenant, priority: "high" }))

@@ -2,6 +2,8 @@
  * Answers in place of failed work. A fallback removes from the type what it handles, and is counted in the metrics.
  * Defects and interruptions always pass through.
  *
+ * The `compartment` of `fallback.calls.total` is that of the rejection handled, or the name of a `lastGood`.
+ *
  * @module
  */
 import type * as Cause from "effect/Cause"
@@ -114,8 +116,9 @@ export interface LastGood<A> {
 }
 
 /**
- * Remembers the last good answer for each key, and serves it, marked as stale, when the work fails. An error that
- * is an answer, such as "forbidden", is passed on and ends the value.
+ * Remembers the last good answer for each key, and serves it, marked as stale, when the work fails. An error that is an
+ * answer, such as "forbidden", is passed on and ends the value. The `classify` of a dependency inside counts too. So
+ * does any other error with the status 401, 403, 404 or 410, or the tag `Forbidden`, `Unauthorized` or `NotFound`.
  *
  * @example
  * const lastGood = yield* Fallback.lastGood<Price>({ maxEntries: 10_000, maxAge: "10 minutes" })

@@ -33,7 +33,27 @@ import type {
 } from "./internal/policies/guard/UserGuard.ts"
 import type { Policy } from "./Policy.ts"
 
-/** What an error says about the call that raised it. `classify` returns one. */
+/**
+ * What an error says about the call that raised it. `classify` returns one. These are built in:
+ *
+ * - Node, undici and `fetch`: `ECONNREFUSED`, a failed name look-up, a connect timeout and a bad certificate are
+ *   `"unsent"`. A redirect loop is an `"answer"`.
+ * - `HttpClientError`, and `RpcClientError` over HTTP: 425 and 429 are `"throttled"`. Any other status under 500 but
+ *   408 is an `"answer"`, as are 501, 505 and a bad URL or body.
+ * - `SqlError`: a constraint or unique violation, syntax, credentials, permissions, a bad value and a procedure's
+ *   `RAISE` are an `"answer"`. A deadlock, lock timeout or serialization failure is `"throttled"`. Any other failure to
+ *   connect is `"unsent"`.
+ * - `AiError`: a bad request or tool set-up, credentials, content policy and an exhausted quota are an `"answer"`. A
+ *   rate limit is `"throttled"`, as is an exceeded `RateLimiterError`.
+ * - `McpClientError`: a tool's error, or a bad request, method or configuration, is an `"answer"`. A status is as
+ *   above.
+ * - `SocketError`: a socket that never opened is `"unsent"`.
+ *
+ * Errors are known by tag and code along their `cause` chain, and the outermost known one decides. An `AggregateError`
+ * has its members' verdict if they all agree. All else is a `"failure"`: `ECONNRESET`, `ETIMEDOUT`, a statement
+ * timeout, a network error after a redirect. Effect's `isRetryable` is not enough, since it is also true of a
+ * connection that dropped after COMMIT.
+ */
 export type { Verdict }
 
 /** The guard `Kind` of the compartment `Name` never started the call. */
@@ -53,7 +73,10 @@ export const GuardError: typeof errors.GuardError = errors.GuardError
 /** The error of any compartment, as `new` and the Schema give it. */
 export type { GuardError as AnyGuardError } from "./internal/policies/guard/GuardError.ts"
 
-/** The reasons that any guard can be refused for, beside its own. */
+/**
+ * The reasons that any guard can refuse for, beside its own. `Closed`: its dependency is draining, or its Scope has
+ * closed. `CannotWait`: the wait would pass the deadline, the call is a hedge, or 10,000 calls are waiting.
+ */
 export type CommonReason = "Closed" | "CannotWait"
 
 /** A call that is asking to start. */
@@ -68,7 +91,10 @@ export type { Ticket }
 /** Made by `admit`, `wait` or `refuse`. */
 export type { Decision }
 
-/** One running guard. Its state is whatever its functions close over. */
+/**
+ * One running guard. Its state is whatever its functions close over. If `decide` throws, that call dies. If another
+ * function throws, no call is harmed, and the first such error is logged.
+ */
 export interface Decider<Reason extends string = never, Options = unknown> extends AnyDecider<Reason, Options> {}
 
 /** Lets the call start. A function is short for `{ settle }`. */
@@ -77,7 +103,10 @@ export const admit = (ticket?: Ticket | ((outcome: Outcome) => void)): Decision 
   ticket: typeof ticket === "function" ? { settle: ticket } : ticket
 })
 
-/** Has `decide` asked again after a time, or once an Effect has ended. At most 10,000 calls wait at one guard. */
+/**
+ * Has `decide` asked again after a time, or once an Effect has ended. At most 10,000 calls wait at one guard. They are
+ * in no order, and are asked again when the guard's options change.
+ */
 export const wait = (until: Duration.Input | Effect.Effect<unknown>): Decision => ({ _tag: "Wait", until })
 
 /** Fails the call with a `GuardError`, which is never retried and never counts against a breaker. */

@@ -34,6 +34,11 @@ export interface Hedge extends Policy {
  * Makes a hedge. Put it outside the bulkhead: a further attempt then runs only on a free permit, and the loser keeps
  * its own until it ends.
  *
+ * No hedge is sent while the first attempt waits for admission, or after an answer or a throttled error. One that is
+ * refused is not counted as a rejection. The caller waits for the interrupted loser as it does after a timeout. If
+ * every attempt fails, the caller gets the first attempt's error, or a later one's if only that may have taken effect.
+ * Every call is hedged, unless it uses `with({ idempotent: false })`.
+ *
  * @example
  * const hedge = yield* Hedge.make({ percentile: 95 })
  * const page = yield* search.pipe(bulkhead, hedge)

@@ -24,7 +24,17 @@ export interface Variance<out Adds, out Handles, out Alt, out R> {
  */
 export interface Policy<Adds = never, Handles = never, Alt = never, R = never> extends Variance<Adds, Handles, Alt, R> {
   <A, E, R2>(work: Effect.Effect<A, E, R2>): Effect.Effect<A | Alt, Exclude<E, Handles> | Adds, R2 | R>
-  /** The same for a Stream, which counts as one call. Nothing is retried or hedged once an element has gone out. */
+  /**
+   * The same for a Stream, which counts as one call. Nothing is retried or hedged once an element has gone out.
+   *
+   * The source runs in a fiber of its own, and never reads ahead of its reader. It is admitted at the first pull. A
+   * reader that stops early ends the call as a success, and one that fails or is interrupted interrupts it. A breaker
+   * judges a Stream by how it ends, but a probe by its first element. `slowCall`, a hedge's `percentile` and an
+   * adaptive limit measure the time to the first element.
+   *
+   * A reader keeps the permit while it works on an element. If it calls the same full bulkhead, it is refused with
+   * `Deadlock`. Behind `Stream.buffer` that cannot be seen, and it waits for `maxWait`.
+   */
   readonly stream: <A, E, R2>(
     stream: Stream.Stream<A, E, R2>
   ) => Stream.Stream<A | Alt, Exclude<E, Handles> | Adds, R2 | R>
@@ -70,6 +80,19 @@ type AddedBy<Policies extends ReadonlyArray<Any>, SoFar = never> = Policies exte
 
 /**
  * Joins policies into one, innermost first, as `pipe` reads.
+ *
+ * A `Dependency` uses this order, for these reasons:
+ *
+ * - Timeout: waiting does not spend the attempt's time, and the breaker sees a hang as a failure.
+ * - Rate limit, then fleet: a turn is taken last, so no later wait can bunch the starts.
+ * - Bulkhead: each attempt takes its own permit, and none is held during backoff. A retry or hedge inside it would run
+ *   all its attempts on one permit, abandoned ones included. It shares a fiber with a timeout directly inside it.
+ * - Guards: a call that they refuse takes no permit.
+ * - Breaker: an open one spends no permit, and it judges each attempt.
+ * - Hedge, then retry: each further attempt passes the breaker and the bulkhead again.
+ * - Shed: a call is refused before any other policy has worked on it.
+ * - Deadline: it bounds all of it, waits included.
+ * - Your fallback: further in, it would hide failures from the breaker and the retry.
  *
  * @example
  * const protect = Policy.pipeline(timeout, bulkhead, breaker, retry)

@@ -2,6 +2,8 @@
  * A rejection means that the compartment it names never started this call. It is never retried, and never counts
  * against a circuit breaker.
  *
+ * Rejections are Schema errors, and capture no stack. Each has a `reason` and a `compartment`.
+ *
  * @module
  */
 import type * as Types from "effect/Types"
@@ -33,7 +35,9 @@ export interface Matcher<R> extends Matches<R> {
   <E>(error: E): error is unknown extends E ? Extract<R, E> : Extract<E, R> | Extract<R, E>
 }
 
-/** Whether an error is a refusal by any compartment. */
+/**
+ * Whether an error is a refusal by any compartment. That includes a dependency that the work called halfway through.
+ */
 export const isRejection: Matcher<Rejection> = internal.isBareRejection as Matcher<Rejection>
 
 /**

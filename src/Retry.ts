@@ -25,7 +25,10 @@ export interface BudgetOptions extends Schema.Codec.Encoded<typeof budgetOptions
 
 /** The options of a retry inside a `Dependency`. */
 export interface Settings<E = never, R = never> extends Omit<typeof schemas.settings.Encoded, "schedule"> {
-  /** Its input is the error. Default: exponential from `baseDelay` to `maxDelay`, with full jitter. */
+  /**
+   * Its input is the error. Default: exponential from `baseDelay` to `maxDelay`, with full jitter. The compiler does
+   * not check that input. `Schedule.exponential` and `Schedule.spaced` never end, so give `times` too.
+   */
   readonly schedule?: Schedule.Schedule<unknown, never, E, R> | undefined
 }
 
@@ -54,6 +57,18 @@ export interface Retry<E = never, R = never> extends Policy<E, never, never, R> 
 
 /**
  * Makes a retry policy. It waits at least as long as an error's `retryAfter`, and never sleeps past a deadline.
+ *
+ * `retryAfter` is a property with a `Duration.Input` on the error or one of its causes, or the `Retry-After` of a 425,
+ * 429 or 503. The wait is up to half as long again, so that callers do not all return at once.
+ *
+ * Retries end early when `retryAfter` is more than `maxDelay`, when the next attempt would be too late or is refused,
+ * or when the budget is spent. The caller then gets the error of an attempt that ran. One that may have taken effect is
+ * never hidden by a later one that was unsent, throttled or refused, or that met a conflict: a unique violation, a 409
+ * or a 412. Any other answer stands, including a conflict that only your `classify` knows.
+ *
+ * Work can have several steps, each a `Work` promise or a protected call. An attempt has had an effect once a step has
+ * succeeded, is still running, has given a Stream's element, or has failed in a way that may have taken effect, even if
+ * that error was caught. It is then repeated only if it is idempotent.
  *
  * @example
  * const retry = yield* Retry.make({ times: 2, idempotent: true })

@@ -40,6 +40,14 @@ export const isExpired = (error: unknown): error is Expired => Cause.isTimeoutEr
 /**
  * Makes a timeout. It is also the deadline of every policy inside it: no call starts and no retry sleeps past it.
  *
+ * A call whose deadline has passed is refused by a bulkhead with `DeadlinePassed`, fails in a timeout with
+ * `TimeoutError`, and is interrupted by a dependency that has neither. These checks apply in the call's own fiber: a
+ * child fiber waits as usual, until the timeout interrupts it. Once work has been interrupted, its finalizers and
+ * uninterruptible regions have no deadline, so a rollback can still go through a dependency.
+ *
+ * All its calls share one timer, which follows TestClock and a test runner's fake timers. If a blocked event loop held
+ * the timer up, answers that arrived meanwhile get up to 10 ms to be read.
+ *
  * @example
  * const timeout = yield* Timeout.make("2 seconds")
  * const quote = yield* timeout(askForQuote)

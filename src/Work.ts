@@ -2,6 +2,22 @@
  * For work that can outlive its fiber. A promise cannot be interrupted: `Effect.promise` ends its fiber while the
  * promise runs on, and a limit that counts fibers no longer sees it.
  *
+ * Protected work runs with its caller's services, span and interruptibility. Its permit waits for its finalizers, its
+ * uninterruptible regions and its child fibers, which are interrupted when the call returns. Work that outlives its
+ * caller keeps the permits of the dependency that it runs in, and none further out.
+ *
+ * `Cache`, `Effect.cached`, `RcMap`, `LayerMap` and request batches run one piece of work for many callers, in the
+ * context of the first:
+ *
+ * - That caller's deadline does not cut short a wait or a retry in the shared work.
+ * - A fiber that the shared work leaves running, such as a subscription, does not keep that caller's permit.
+ * - A service that captured `Effect.context()` during one call is still limited by each later call that uses it.
+ * - A policy around the callers does not count a lookup that outlives its first caller, as in a batch, a `Pool` or an
+ *   `RcMap` with `idleTimeToLive`, or one that a later caller cancels inside the policy. Put it inside the lookup.
+ * - A lookup inherits its first caller's `Execution.with`, since it cannot be told from that caller's own child. Where
+ *   tenants share a value, wrap its lookup in `detach`.
+ * - A `Cache` keeps a rejection like any other failure, so give failures a short time to live.
+ *
  * @module
  */
 import * as Cause from "effect/Cause"
@@ -17,6 +33,10 @@ const toUnknownError = (thrown: unknown) => new Cause.UnknownError(thrown, "An e
 /**
  * `Effect.promise` that holds the enclosing permits until the promise settles. On interruption it aborts the signal and
  * lets the caller go at once.
+ *
+ * A result that comes after that goes to `onLate` and the `LateResult` event. A late defect is logged, unless it is the
+ * `AbortError` that the interruption caused. As in Effect, only a function that declares the signal gets one:
+ * `(signal) => ...`, and not `(...args) => ...`.
  */
 export const promise = <A>(evaluate: (signal: AbortSignal) => PromiseLike<A>): Effect.Effect<A> =>
   new PromiseWork(evaluate).effect as Effect.Effect<A>
@@ -38,7 +58,8 @@ export const tryPromise = <A, E = Cause.UnknownError>(
 
 /**
  * A Stream of an async iterable, or of a function that opens one for each run. It holds the enclosing permits until a
- * pending `next()` and the `return()` have settled. The signal is aborted when the Stream is left before its end.
+ * pending `next()` and the `return()` have settled. The signal is aborted when the Stream is left before its end. An
+ * iterable given as a value is read once, so a retry or hedge of it fails.
  *
  * @example
  * Work.fromAsyncIterable((signal) => sdk.chat(prompt, { signal }), (cause) => new ChatError({ cause }))
@@ -49,7 +70,8 @@ export const fromAsyncIterable = <A, E>(
 ): Stream.Stream<A, E> => iteration.fromAsyncIterable(source, toError) as Stream.Stream<A, E>
 
 /**
- * Holds the enclosing permits, up to the nearest `Dependency`, until the current Scope closes.
+ * Holds the enclosing permits, up to the nearest `Dependency`, until the current Scope closes. A background fiber has
+ * to start before the call returns.
  *
  * @example
  * bulkhead(Effect.forkDetach(Effect.scoped(Effect.andThen(Work.hold, upload)), { startImmediately: true }))

@@ -21,7 +21,7 @@ import type * as Latency from "./Latency.ts"
 /** An injected failure. */
 export class ChaosError extends Data.TaggedError("ChaosError")<{ readonly message: string }> {}
 
-/** Each `rate` is a share of all calls, from 0 to 1. */
+/** Each `rate` is a share of all calls, from 0 to 1. `failure` and `hang` add up to 1 at most. */
 export interface Faults {
   /** Waits before the work starts, and before an injected failure. */
   readonly latency?: { readonly rate: number; readonly duration: Latency.Latency | Duration.Input } | undefined
@@ -35,7 +35,10 @@ export interface Faults {
 export interface Options<E = ChaosError> extends Faults {
   /** Default: `false`. */
   readonly enabled?: boolean | undefined
-  /** Default: 1. A simulation uses its own seed instead. */
+  /**
+   * Default: 1. A simulation uses its own seed instead. One seed gives one sequence of faults, so give each replica its
+   * own.
+   */
   readonly seed?: number | string | undefined
   /** Makes the error to inject, so that it can be one that your code handles. Default: a `ChaosError`. */
   readonly error?: (() => E) | undefined

@@ -43,9 +43,9 @@ export interface Scenario<R = never> {
   readonly layer?: Layer.Layer<never, unknown, R> | undefined
   /** Built once, and provided to every instance. */
   readonly shared?: Layer.Layer<never, unknown> | undefined
-  /** Default: 1. */
+  /** They take requests in turn, and each has its own metrics and status. Default: 1. */
   readonly instances?: number | undefined
-  /** Default: 1. */
+  /** Decides arrivals, fakes, `Chaos` and the layers' `Random`, retry jitter included. Default: 1. */
   readonly seed?: number | string | undefined
   /** The length of a slice of the result. Default: a second, and longer for a run of over 10 minutes. */
   readonly slice?: Duration.Input | undefined

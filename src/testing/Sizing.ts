@@ -28,6 +28,10 @@ export interface Surroundings {
 
 /** Something wrong with a limit. */
 export interface Finding {
+  /**
+   * In this order: `limit >= sharedPool`, `limit > connectionPool`, and `limit * (instances + rolloutOverlap) >
+   * providerCapacity`.
+   */
   readonly _tag: "NeverEngages" | "OverConnectionPool" | "OverProviderCapacity"
   readonly message: string
   /** The largest limit without this fault. 0 means that there is none. */
@@ -110,7 +114,7 @@ const SweepOptions = Struct({
 })
 
 /**
- * Runs the scenario once for each limit. With one seed, every run gets the same arrivals.
+ * Runs the scenario once for each limit. With one seed, every run gets the same arrivals. It takes 1 to 100 limits.
  *
  * @example
  * Sizing.sweep({

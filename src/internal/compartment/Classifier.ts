@@ -17,7 +17,12 @@ export interface ClassifierOptions {
 
 /** The options of everything that judges errors. */
 export const classifierFields = {
-  /** Says what an error means, or `undefined` for the built-in verdict. It is not asked about timeouts. */
+  /**
+   * Says what an error means, or `undefined` for the built-in verdict. It is not asked about timeouts. Nor is it asked
+   * about rejections. It gets what a promise threw, and not the `UnknownError` around it. It is believed: a 429 from
+   * the page that a POST was redirected to did not undo the POST, so with plain `fetch` check `response.redirected`
+   * first.
+   */
   classify: Schema.optional(F.callback<NonNullable<ClassifierOptions["classify"]>>()),
   /** Returning false is short for the verdict `"answer"`. */
   isFailure: Schema.optional(F.callback<NonNullable<ClassifierOptions["isFailure"]>>())

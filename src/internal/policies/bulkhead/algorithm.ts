@@ -22,7 +22,10 @@ export interface Sample {
   readonly limit: number
 }
 
-/** Takes each sample and returns the next limit, which is then rounded and kept within the bounds. It never waits. */
+/**
+ * Takes each sample and returns the next limit, which is then rounded and kept within the bounds. It never waits. `NaN`
+ * or a throw leaves the limit where it is.
+ */
 export type Algorithm = (sample: Sample) => number
 
 /** The range that a limit moves in, and where it starts. */
