@@ -61,12 +61,10 @@ export interface Chaos<E = ChaosError> extends Policy<E> {
   readonly stats: Effect.Effect<Stats>
 }
 
-const { optional, Struct } = Schema
-
 const faultFields = {
-  latency: optional(Struct({ rate: O.share, duration: O.latency })),
-  failure: optional(Struct({ rate: O.share })),
-  hang: optional(Struct({ rate: O.share }))
+  latency: Schema.optional(Schema.Struct({ rate: O.share, duration: O.latency })),
+  failure: Schema.optional(Schema.Struct({ rate: O.share })),
+  hang: Schema.optional(Schema.Struct({ rate: O.share }))
 }
 
 const exclusive = Schema.makeFilter(({ failure, hang }: Schema.Struct.Type<typeof faultFields>) =>
@@ -75,13 +73,13 @@ const exclusive = Schema.makeFilter(({ failure, hang }: Schema.Struct.Type<typeo
     : undefined
 )
 
-const Faults = Struct(faultFields).check(exclusive)
+const Faults = Schema.Struct(faultFields).check(exclusive)
 
-const Options = Struct({
+const Options = Schema.Struct({
   ...faultFields,
-  enabled: optional(F.flag),
-  seed: optional(O.seed),
-  error: optional(F.callback<() => unknown>())
+  enabled: Schema.optional(F.flag),
+  seed: Schema.optional(O.seed),
+  error: Schema.optional(F.callback<() => unknown>())
 }).check(exclusive)
 
 /**

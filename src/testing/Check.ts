@@ -32,8 +32,6 @@ export interface Range {
   readonly to?: Duration.Input | undefined
 }
 
-const { optional, Struct } = Schema
-
 const quote = JSON.stringify
 
 const failOnProblems = (claim: string, problems: ReadonlyArray<string>): Effect.Effect<void, CheckError> =>
@@ -41,7 +39,7 @@ const failOnProblems = (claim: string, problems: ReadonlyArray<string>): Effect.
     ? Effect.void
     : Effect.fail(new CheckError({ message: [`Expected ${claim}, but:`, ...problems].join("\n  ") }))
 
-const rangeFields = { from: optional(F.anyDuration), to: optional(F.anyDuration) }
+const rangeFields = { from: Schema.optional(F.anyDuration), to: Schema.optional(F.anyDuration) }
 
 const workloadOf = (result: Result): F.Field<string> => F.oneOf(...Object.keys(result.total.workloads))
 
@@ -85,7 +83,12 @@ export const contained = <W extends string>(
   options: Bounds & Range & { readonly workload: NoInfer<W>; readonly whileSick?: string | undefined }
 ): Effect.Effect<void, CheckError> => {
   const suspect = F.oneOf(...Object.keys({ ...result.total.workloads, ...result.total.compartments }))
-  const schema = Struct({ workload: workloadOf(result), whileSick: optional(suspect), ...rangeFields, ...boundFields })
+  const schema = Schema.Struct({
+    workload: workloadOf(result),
+    whileSick: Schema.optional(suspect),
+    ...rangeFields,
+    ...boundFields
+  })
   return Effect.flatMap(check("Check.contained", schema.check(hasBound), options), (checked) => {
     const { from = 0, to, whileSick, workload, ...bounds } = checked
     const period: Period = result.between(from, to)
@@ -111,7 +114,7 @@ export const recovered = <W extends string>(
   result: Result<W>,
   options: Bounds & { readonly workload: NoInfer<W>; readonly by: Duration.Input }
 ): Effect.Effect<void, CheckError> => {
-  const schema = Struct({ workload: workloadOf(result), by: F.anyDuration, ...boundFields }).check(hasBound)
+  const schema = Schema.Struct({ workload: workloadOf(result), by: F.anyDuration, ...boundFields }).check(hasBound)
   return Effect.flatMap(check("Check.recovered", schema, options), ({ by, workload, ...bounds }) => {
     const { slices }: Result = result
     const busy = slices.filter(({ from, workloads }) => from >= by && workloads[workload].arrived > 0)

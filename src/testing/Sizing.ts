@@ -38,17 +38,15 @@ export interface Finding {
   readonly atMost: number
 }
 
-const { optional, Struct } = Schema
-
 const surroundingFields = {
-  sharedPool: optional(F.whole(1)),
-  connectionPool: optional(F.whole(1)),
-  instances: optional(F.whole(1)),
-  rolloutOverlap: optional(F.whole(0)),
-  providerCapacity: optional(F.whole(1))
+  sharedPool: Schema.optional(F.whole(1)),
+  connectionPool: Schema.optional(F.whole(1)),
+  instances: Schema.optional(F.whole(1)),
+  rolloutOverlap: Schema.optional(F.whole(0)),
+  providerCapacity: Schema.optional(F.whole(1))
 }
 
-const Review = Struct({ limit: F.whole(1), ...surroundingFields })
+const Review = Schema.Struct({ limit: F.whole(1), ...surroundingFields })
 
 /**
  * What is wrong with a limit, by arithmetic alone. An empty list is a pass.
@@ -105,7 +103,7 @@ export interface Sweep<W extends string = string, G extends string = string> {
   toString(): string
 }
 
-const SweepOptions = Struct({
+const SweepOptions = Schema.Struct({
   limits: Schema.Array(F.whole(1))
     .check(Schema.makeFilter(({ length }) => (length > 0 && length <= 100) || "expected 1 to 100 limits"))
     .annotateKey({ messageMissingKey: "expected 1 to 100 limits" }),

@@ -71,19 +71,17 @@ export interface Jobs<Job, R = never> {
   readonly drain: Effect.Effect<void>
 }
 
-const { optional } = Schema
-
 const jobsOptions = Schema.Struct({
   name: F.name,
   schema: F.field("a Schema", (input) => Schema.isSchema(input) ? input : undefined),
   bulkhead: F.field("a bulkhead", (input) => typeof input === "function" && TypeId in input ? input : undefined),
   run: F.callback(),
-  onState: optional(F.callback()),
+  onState: Schema.optional(F.callback()),
   classify: classifierFields.classify,
-  idempotent: optional(F.flag),
-  maxAttempts: optional(F.whole(1, 1_000_000)),
-  retrySchedule: optional(F.field("a Schedule", (input) => Schedule.isSchedule(input) ? input : undefined)),
-  drain: optional(F.anyDuration)
+  idempotent: Schema.optional(F.flag),
+  maxAttempts: Schema.optional(F.whole(1, 1_000_000)),
+  retrySchedule: Schema.optional(F.field("a Schedule", (input) => Schedule.isSchedule(input) ? input : undefined)),
+  drain: Schema.optional(F.anyDuration)
 })
 
 const DEFAULT_SCHEDULE = Schedule.min([Schedule.exponential("1 second"), Schedule.spaced("5 minutes")])

@@ -7,13 +7,14 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { publicModules, sourceFiles } from "./modules.ts"
+import { checkWeight } from "./weight.ts"
 
 const run = (cwd: string, command: string, ...args: Array<string>) =>
   execFileSync(command, args, { cwd, encoding: "utf8", stdio: ["ignore", "pipe", "pipe"] })
 
 const { devDependencies, name, version } = JSON.parse(readFileSync("package.json", "utf8"))
 const pinned = (...names: Array<string>) => names.map((name) => `${name}@${devDependencies[name]}`)
-const SUBPATHS = ["http", "fleet", "redis", "testing", "workers"]
+const SUBPATHS = ["http", "fleet", "promise", "redis", "rpc", "sql", "testing", "workers"]
 const TSC = ["tsc", "--strict", "--skipLibCheck", "--module", "nodenext"]
 
 /** Whether each of these paths can be imported in the project, or else Node's error code. */
@@ -64,6 +65,7 @@ try {
     match(run(project, process.execPath, "main.js"), /'charged', 'declined', 'unknown', 'not charged'/)
     console.log(`Installed from the ${kind}: the README's example type-checks and runs.`)
     if (kind !== "tarball") continue
+    checkWeight(project)
     checkExports(project)
     checkDeclarations(project)
     console.log("Each public module can be imported, no other file can, and a library can export what it infers.")

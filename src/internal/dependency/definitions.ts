@@ -13,8 +13,6 @@ import { retryDefinition } from "../policies/retry/make.ts"
 import { shedDefinition } from "../policies/shed/make.ts"
 import { deadlineDefinition, timeoutDefinition } from "../policies/timeout/make.ts"
 
-const { optional } = Schema
-
 /** The core cannot import the fleet, so its option is the Effect that makes it. */
 const fleetDefinition: Definition<Effect.Effect<Wrap, unknown, unknown>> = {
   key: "fleet",
@@ -39,16 +37,16 @@ export const definitionsWith = (guards: ReadonlyArray<Definition>): ReadonlyArra
 /** The options of a dependency that are not policies. */
 export const ownFields = {
   /** Shown in the status: who owns it, and why these limits. */
-  description: optional(F.text),
+  description: Schema.optional(F.text),
   /** `"observe"` only counts what the policies would have done, and `"off"` not even that. Default: `"enforce"`. */
-  mode: optional(F.oneOf("enforce", "observe", "off")),
+  mode: Schema.optional(F.oneOf("enforce", "observe", "off")),
   /** Calls are safe to repeat, so any failure is retried and slow calls are hedged. Default: `false`. */
-  idempotent: optional(F.flag),
+  idempotent: Schema.optional(F.flag),
   ...classifierFields,
   /** How long closing waits for running calls. Default: the bulkhead's, or 5 seconds, or zero under TestClock. */
-  drain: optional(F.anyDuration),
+  drain: Schema.optional(F.anyDuration),
   /** With no bulkhead: when work that has outlived its caller counts as stuck. Default: 60 seconds. */
-  stuckAfter: optional(F.positiveDuration)
+  stuckAfter: Schema.optional(F.positiveDuration)
 }
 
 /** A dependency's checked options: its own, and each policy's under that policy's key. */
@@ -56,7 +54,7 @@ export type Checked = Schema.Struct.Type<typeof ownFields> & Readonly<Record<str
 
 export const schemaOf = (definitions: ReadonlyArray<Definition>): Schema.Codec<Checked, unknown> =>
   Schema.Struct({
-    ...Object.fromEntries(definitions.map(({ key, schema }) => [key, optional(schema)])),
+    ...Object.fromEntries(definitions.map(({ key, schema }) => [key, Schema.optional(schema)])),
     ...ownFields
   }) as never
 

@@ -57,19 +57,17 @@ const urls = F.field(
   }
 )
 
-const { optional, Struct } = Schema
-
-const schema = Struct({
+const schema = Schema.Struct({
   url: urls,
-  sentinel: optional(Struct({
-    name: optional(F.name),
-    username: optional(F.text),
-    password: optional(F.field("some text", (input) => [reveal(input)].find(Predicate.isString)))
+  sentinel: Schema.optional(Schema.Struct({
+    name: Schema.optional(F.name),
+    username: Schema.optional(F.text),
+    password: Schema.optional(F.field("some text", (input) => [reveal(input)].find(Predicate.isString)))
   })),
-  tls: optional(
+  tls: Schema.optional(
     F.field("an object of TLS options", (input) => [reveal(input)].find(Predicate.isObject) as ConnectionOptions)
   ),
-  timeout: optional(F.duration("from 100 millis to an hour", (millis) => millis >= 100 && millis <= 3_600_000))
+  timeout: Schema.optional(F.duration("from 100 millis to an hour", (millis) => millis >= 100 && millis <= 3_600_000))
 }).check(
   Schema.makeFilter(({ tls, url }) =>
     tls !== undefined && !url.secure ? { path: ["url"], issue: "expected rediss://, since tls is set" } : undefined

@@ -11,8 +11,6 @@ import * as O from "./options.ts"
 import { CurrentRequest, CurrentRun } from "./Run.ts"
 import { toNanos } from "./time/Timeline.ts"
 
-const { optional, Struct } = Schema
-
 export interface Model {
   readonly latency?: Latency | undefined
   readonly capacity?: number | undefined
@@ -27,21 +25,21 @@ export interface Checked extends Model {
 }
 
 const modelFields = {
-  latency: optional(O.latency),
-  capacity: optional(
+  latency: Schema.optional(O.latency),
+  capacity: Schema.optional(
     F.field("a whole number of 1 or more, or Infinity", (n) => n === Infinity ? n : F.valueOf(F.whole(1), n))
   ),
-  failureRate: optional(O.share),
-  ignoresCancellation: optional(F.flag)
+  failureRate: Schema.optional(O.share),
+  ignoresCancellation: Schema.optional(F.flag)
 }
 
-export const Model: F.Field<Model, unknown> = Struct(modelFields)
+export const Model: F.Field<Model, unknown> = Schema.Struct(modelFields)
 
-export const Settings: F.Field<Checked, unknown> = Struct({
+export const Settings: F.Field<Checked, unknown> = Schema.Struct({
   ...modelFields,
-  name: optional(F.name),
-  seed: optional(O.seed),
-  changes: optional(O.changes(Struct({ at: F.anyDuration, ...modelFields })))
+  name: Schema.optional(F.name),
+  seed: Schema.optional(O.seed),
+  changes: Schema.optional(O.changes(Schema.Struct({ at: F.anyDuration, ...modelFields })))
 })
 
 const withChange = (base: Model, change: Model): Model => ({

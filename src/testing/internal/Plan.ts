@@ -7,8 +7,6 @@ import type { Arrivals } from "../Arrivals.ts"
 import type { Arrival, Progress } from "../Scenario.ts"
 import * as O from "./options.ts"
 
-const { optional, Record, String, Struct } = Schema
-
 type Task<A = unknown> = Effect.Effect<A, unknown>
 
 export interface Workload {
@@ -46,30 +44,34 @@ const arrivals = matching<Arrivals>(
   (input) => Predicate.hasProperty(input, "times") && typeof input.times === "function"
 )
 
-const layer = optional(matching<Layer.Layer<never, unknown>>("a Layer", Layer.isLayer))
+const layer = Schema.optional(matching<Layer.Layer<never, unknown>>("a Layer", Layer.isLayer))
 
-const workload = Struct({
+const workload = Schema.Struct({
   arrivals,
-  changes: optional(O.changes(Struct({ at: F.anyDuration, arrivals }))),
+  changes: Schema.optional(O.changes(Schema.Struct({ at: F.anyDuration, arrivals }))),
   run: matching<Workload["run"]>(
     "an Effect, or a function that returns one",
     (input) => Effect.isEffect(input) || typeof input === "function"
   )
 })
 
-export const Plan: F.Field<Plan, unknown> = Struct({
+export const Plan: F.Field<Plan, unknown> = Schema.Struct({
   duration: F.duration("from a millisecond to 30 days", (millis) => millis >= 1 && millis <= MONTH),
-  slice: optional(F.finiteDuration),
-  settle: optional(F.duration("from zero to 30 days", (millis) => millis >= 0 && millis <= MONTH)),
-  seed: optional(O.seed),
-  instances: optional(F.whole(1, 1000)),
+  slice: Schema.optional(F.finiteDuration),
+  settle: Schema.optional(F.duration("from zero to 30 days", (millis) => millis >= 0 && millis <= MONTH)),
+  seed: Schema.optional(O.seed),
+  instances: Schema.optional(F.whole(1, 1000)),
   layer,
   shared: layer,
-  workloads: Record(String, workload).annotateKey({ messageMissingKey: "expected at least one workload" }),
-  gauges: optional(Record(String, matching<Task<number>>("an Effect that gives a number", Effect.isEffect))),
-  script: optional(matching<Task>("an Effect", Effect.isEffect)),
-  logs: optional(F.flag),
-  onProgress: optional(F.callback<(progress: Progress) => void>())
+  workloads: Schema.Record(Schema.String, workload).annotateKey({
+    messageMissingKey: "expected at least one workload"
+  }),
+  gauges: Schema.optional(
+    Schema.Record(Schema.String, matching<Task<number>>("an Effect that gives a number", Effect.isEffect))
+  ),
+  script: Schema.optional(matching<Task>("an Effect", Effect.isEffect)),
+  logs: Schema.optional(F.flag),
+  onProgress: Schema.optional(F.callback<(progress: Progress) => void>())
 }).check(Schema.makeFilter(({ duration, slice = duration, workloads }) => {
   if (Object.keys(workloads).length === 0) return { path: ["workloads"], issue: "expected at least one workload" }
   for (const [name, { changes = [] }] of Object.entries(workloads)) {

@@ -5,8 +5,6 @@ import { pathToFileURL } from "node:url"
 import { gateFields, sharingFields } from "../../../internal/extension/admission.ts"
 import * as F from "../../../internal/options/fields.ts"
 
-const { optional, Struct } = Schema
-
 /** More than any machine has cores for, and few enough that a slip does not exhaust its process table. */
 const MAX_WORKERS = 1024
 
@@ -15,31 +13,37 @@ const toFile = (input: unknown): URL | undefined => {
   return url instanceof URL && existsSync(url) ? url : undefined
 }
 
-export const poolOptions = Struct({
+export const poolOptions = Schema.Struct({
   name: F.name,
-  description: optional(F.text),
+  description: Schema.optional(F.text),
   ...gateFields,
   ...sharingFields,
   entry: F.field("the file URL or absolute path of a file that exists", toFile),
   size: Schema.Union([
     F.whole(1, MAX_WORKERS),
-    Struct({ min: F.whole(0, MAX_WORKERS), max: F.whole(1, MAX_WORKERS), idleTimeout: optional(F.finiteDuration) })
+    Schema.Struct({
+      min: F.whole(0, MAX_WORKERS),
+      max: F.whole(1, MAX_WORKERS),
+      idleTimeout: Schema.optional(F.finiteDuration)
+    })
       .check(
         Schema.makeFilter(({ max, min }) =>
           max < min ? { path: ["max"], issue: `expected no less than min (${min})` } : undefined
         )
       )
   ]).annotateKey({ messageMissingKey: "expected a number of workers, or { min, max }" }),
-  isolation: optional(F.oneOf("process", "thread")),
+  isolation: Schema.optional(F.oneOf("process", "thread")),
   // Effect itself needs about half of the smallest heap.
-  heapLimitMb: optional(F.whole(32, 1_048_576)),
+  heapLimitMb: Schema.optional(F.whole(32, 1_048_576)),
   // Node.js with Effect loaded needs more than half of the smallest.
-  memoryLimitMb: optional(F.whole(128, 4_194_304)),
-  timeout: optional(F.positiveDuration),
-  killAfter: optional(F.duration("that is finite and zero or more", (millis) => millis >= 0 && millis < Infinity)),
-  startTimeout: optional(F.finiteDuration),
-  env: optional(Schema.Record(Schema.String, F.text)),
-  execArgv: optional(F.field(
+  memoryLimitMb: Schema.optional(F.whole(128, 4_194_304)),
+  timeout: Schema.optional(F.positiveDuration),
+  killAfter: Schema.optional(
+    F.duration("that is finite and zero or more", (millis) => millis >= 0 && millis < Infinity)
+  ),
+  startTimeout: Schema.optional(F.finiteDuration),
+  env: Schema.optional(Schema.Record(Schema.String, F.text)),
+  execArgv: Schema.optional(F.field(
     "an array of Node.js options",
     (input) => Array.isArray(input) && input.every((item) => typeof item === "string") ? input : undefined
   ))

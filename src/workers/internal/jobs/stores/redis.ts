@@ -31,19 +31,17 @@ const checkName = (name: string): Effect.Effect<void> => {
   return Effect.die(new Cause.IllegalArgumentError(message))
 }
 
-const { optional } = Schema
-
 const redisOptions = Schema.Struct({
   // Cleaning up finds keys by a pattern that starts with the prefix.
-  prefix: optional(F.field(
+  prefix: Schema.optional(F.field(
     "some text without any of * ? [ \\",
     (input) => typeof input === "string" && /^[^*?[\\]+$/.test(input) ? input : undefined
   )),
-  maxBacklog: optional(F.whole(1)),
-  lockExpiration: optional(F.duration("from 100 millis to a day", (millis) => millis >= 100 && millis <= DAY)),
-  pollInterval: optional(F.finiteDuration),
-  timeToLive: optional(F.finiteDuration),
-  failedTimeToLive: optional(F.positiveDuration)
+  maxBacklog: Schema.optional(F.whole(1)),
+  lockExpiration: Schema.optional(F.duration("from 100 millis to a day", (millis) => millis >= 100 && millis <= DAY)),
+  pollInterval: Schema.optional(F.finiteDuration),
+  timeToLive: Schema.optional(F.finiteDuration),
+  failedTimeToLive: Schema.optional(F.positiveDuration)
 })
 
 const storeError = (error: unknown): PersistedQueue.PersistedQueueError =>
