@@ -57,11 +57,12 @@ class Tally implements Traffic {
     this.timedBy = Math.max(rank, this.timedBy)
   }
 
-  addDependency({ calls: { durations, leftovers, outcomes } }: Assembly): void {
+  addDependency({ calls: { durations, hasPermits, outcomes, reporter } }: Assembly): void {
     const { answered, failed, interrupted, refused, succeeded, timedOut } = outcomes
     this.count(RANK.dependency, succeeded + answered, failed + timedOut, interrupted)
     this.counts.refused += refused
-    if (leftovers !== undefined) this.time(RANK.dependency, durations)
+    // A bulkhead that is not enforced times stand-ins, or nothing.
+    if (!hasPermits || reporter.mode !== "enforce") this.time(RANK.dependency, durations)
   }
 
   addPolicy(policy: Refusing, isOfFleet: boolean): void {

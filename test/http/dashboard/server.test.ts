@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
 import { Cause, Effect, Layer, Metric, Redacted, type Scope } from "effect"
-import { Bulkhead, Guard, RateLimit, Status } from "effect-bulkhead"
+import { Bulkhead, Control, Guard, RateLimit, Status } from "effect-bulkhead"
 import { Dashboard, ServerPolicy, StatusRoute } from "effect-bulkhead/http"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { TestClock } from "effect/testing"
@@ -39,6 +39,20 @@ test("the history is there for the first who looks, and keeps five minutes", fun
   const { cards: [{ condition, history }], times } = yield* viewAt(url)
   assert.deepStrictEqual([times.length, times.at(-1)! - times[0], condition], [150, 298_000, "healthy"])
   assert.deepStrictEqual(history!.refused, Array(150).fill(0))
+})
+
+test("the latency is that of the real calls in every mode", function*() {
+  const db = yield* dependency("db", { timeout: "100 millis", bulkhead: { limit: 4 } })
+  const url = yield* dashboard()
+  const means = []
+  for (const mode of ["enforce", "observe", "off", "enforce"]) {
+    yield* Control.set("db", { mode })
+    yield* TestClock.adjust(2000)
+    yield* start(db.protect(Effect.sleep(300)))
+    yield* TestClock.adjust(2000)
+    means.push((yield* viewAt(url)).cards[0].history!.mean.at(-1))
+  }
+  assert.deepStrictEqual(means, [100, 300, 300, 100])
 })
 
 test("policies that stand alone count each call once, and a quota shows how fast it is spent", function*() {

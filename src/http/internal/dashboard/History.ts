@@ -34,6 +34,7 @@ class Track {
   private readonly values = new Float32Array(POINTS * MEASURES.length).fill(NaN)
   private counts: Traffic["counts"] = { succeeded: 0, failed: 0, refused: 0, interrupted: 0 }
   private durations = NO_DURATIONS
+  private timedBy: Histogram | undefined = undefined
   private spent: Array<{ readonly at: number; readonly spent: NonNullable<Traffic["spent"]> }> = []
 
   /** Without `seconds` since the last reading, it only notes the totals to count from. */
@@ -43,7 +44,9 @@ class Track {
     this.counts = counts
     const hasEnded = durations.reduce((sum, { count }) => sum + count, 0) !== this.durations.count
     const latest = hasEnded ? Histogram.stateOf(durations) : this.durations
-    const isTimed = hasEnded && latest.count > 0 && seconds > 0
+    // After a change of mode another histogram times the calls, and the two cannot be compared.
+    const isTimed = hasEnded && latest.count > 0 && seconds > 0 && (this.timedBy ?? durations[0]) === durations[0]
+    this.timedBy = durations[0]
     this.values.set(isTimed ? latencyBetween(this.durations, latest) : [NaN, NaN], row + OUTCOMES.length)
     this.durations = latest
     if (spent !== undefined) this.spent = [...this.spent.slice(-RECENT), { at, spent }]
