@@ -112,7 +112,7 @@ export const contenders: ReadonlyArray<Contender> = [
   ),
   ...peer<object>(
     "@fastify/under-pressure",
-    [{}, { maxEventLoopDelay: 5, sampleInterval: 10 }, { maxEventLoopDelay: 20, sampleInterval: 25 }],
+    [{}, { maxEventLoopDelay: 20, sampleInterval: 25 }],
     (app, options) => app.register(require("@fastify/under-pressure"), options)
   )
 ]

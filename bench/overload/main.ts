@@ -22,7 +22,7 @@ type Case = (setup: Setup, capacity: number) => Promise<void>
 
 /** The first second is left out for all, as it shows how soon they react and not what they settle on. */
 const threefold: Case = async (setup, capacity) => {
-  const [from, until] = [1000, 3200]
+  const [from, until] = [1000, 2900]
   const rows = []
   for (const contender of contenders.filter((one) => one !== unprotected && !(isAlone && one.isPeer))) {
     const requests = (await run(contender, setup, [{ perSecond: 3 * capacity, until }])).filter(({ due }) => due > from)
