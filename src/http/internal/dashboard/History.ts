@@ -42,10 +42,11 @@ class Track {
     const row = point % POINTS * MEASURES.length
     OUTCOMES.forEach((key, index) => this.values[row + index] = growth(this.counts[key], counts[key]) / seconds)
     this.counts = counts
-    const hasEnded = durations.reduce((sum, { count }) => sum + count, 0) !== this.durations.count
-    const latest = hasEnded ? Histogram.stateOf(durations) : this.durations
     // After a change of mode another histogram times the calls, and the two cannot be compared.
-    const isTimed = hasEnded && latest.count > 0 && seconds > 0 && (this.timedBy ?? durations[0]) === durations[0]
+    const isComparable = (this.timedBy ?? durations[0]) === durations[0]
+    const hasEnded = durations.reduce((sum, { count }) => sum + count, 0) !== this.durations.count
+    const latest = hasEnded || !isComparable ? Histogram.stateOf(durations) : this.durations
+    const isTimed = isComparable && hasEnded && latest.count > 0 && seconds > 0
     this.timedBy = durations[0]
     this.values.set(isTimed ? latencyBetween(this.durations, latest) : [NaN, NaN], row + OUTCOMES.length)
     this.durations = latest
