@@ -101,7 +101,7 @@ export const layerRedis: Layer.Layer<Store, never, Redis.Redis> = layerRedisWith
 
 /**
  * Says, from inside the work, what this attempt has really used so far. The difference from its `cost` is given back or
- * charged. Outside a rate limit it does nothing.
+ * charged. Outside a rate limit it does nothing. A bad amount is logged once, and the report is ignored.
  *
  * @example
  * complete(prompt).pipe(Effect.tap(({ usage }) => RateLimit.report({ tokens: usage.total })))

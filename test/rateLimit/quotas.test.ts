@@ -104,12 +104,49 @@ it.effect("a bad cost or report says what is wrong, and the breaker does not hea
       assert.include(yield* withCost({ tokens: NaN }), "cost.tokens: expected a finite number of 0 or more, got NaN")
       assert.include(yield* withCost(5), "cost: expected an object")
       assert.strictEqual((yield* llm.breaker.stats).calls, 0)
-      assert.include(yield* defectOf(RateLimit.report({ tokens: -1 })), "usage.tokens: expected a finite number")
       yield* RateLimit.report({ tokens: 1 })
       yield* Effect.replicateEffect(llm.protect(RateLimit.report({ token: 1, tokens: undefined })), 2)
       assert.deepStrictEqual(logs, [`Warn RateLimit.report named "token", which is no quota of rate limit "api"`])
     })
   ))
+
+it.effect("a bad report is logged once, and costs the caller neither its result nor the quota its estimate", () =>
+  observed(({ logs }) =>
+    Effect.gen(function*() {
+      const limit = yield* tokenLimit()
+      for (const used of [NaN, -1]) yield* spending(limit, 10, used)
+      assert.deepStrictEqual([yield* spent(limit), logs.length], [20, 1])
+      assert.include(logs[0], "usage.tokens: expected a finite number of 0 or more, got NaN")
+    })
+  ))
+
+it.effect.each([[90, 1, 3], [90, 20, 3], [30, 1, 20], [30, 20, 20]])(
+  "waiting tenants get equal shares beside prompts of %i tokens from %i callers, with %i callers each",
+  ([tokens, callers, others]) =>
+    Effect.gen(function*() {
+      const limit = yield* tokenLimit({ queue })
+      const got = { huge: 0, a: 0, b: 0 }
+      const calls = (key: keyof typeof got, tokens: number) =>
+        Effect.forever(
+          limit.with({ key, cost: { tokens } })(Effect.suspend(() => (got[key] += tokens, Effect.sleep(5))))
+        )
+      yield* startMany(callers, calls("huge", tokens))
+      for (const key of ["a", "b"] as const) yield* startMany(others, calls(key, 2))
+      yield* TestClock.adjust("20 seconds")
+      const total = got.huge + got.a + got.b
+      for (const share of Object.values(got)) assert.approximately(share / total, 1 / 3, 0.08, JSON.stringify(got))
+      assert.isAbove(total, 1700)
+    })
+)
+
+it.effect("a trickle of small costs does not starve a tenant that has had big ones", () =>
+  Effect.gen(function*() {
+    const limit = yield* tokenLimit({ queue })
+    yield* start(Effect.forever(limit.with({ key: "small", cost: { tokens: 1 } })(Effect.sleep(300))))
+    const big = yield* startMany(4, limit.with({ key: "big", cost: { tokens: 100 } })(Effect.void))
+    yield* TestClock.adjust("12 seconds")
+    assert.deepStrictEqual(big.map(stateOf), Array(4).fill("ok"))
+  }))
 
 it.effect("a tenant that floods the quota takes turns with the others, and a higher priority goes first", () =>
   Effect.gen(function*() {

@@ -41,6 +41,17 @@ const admitted = (limit: RateLimit.RateLimit, count: number) =>
   )
 
 describeWithRedis("a rate limit on Redis", () => {
+  liveTest("serves a tenant's small costs before the second big one of another", function*() {
+    const quotas = { tokens: { limit: 100, window: 200 } }
+    const limit = yield* inProcess((yield* redisServer).url, tokenLimit({ quotas, queue } as never))
+    const order: Array<string> = []
+    const call = (key: string, tokens: number) =>
+      limit.with({ key, cost: { tokens } })(Effect.sync(() => order.push(key)))
+    yield* spending(limit, 100)
+    yield* Fiber.joinAll([...yield* startMany(3, call("big", 60)), ...yield* startMany(20, call("small", 2))])
+    assert.isBelow(order.lastIndexOf("small"), order.indexOf("big", order.indexOf("big") + 1))
+  })
+
   liveTest(
     "keeps two busy processes within one window, and serves both though the clock of one is wrong",
     function*() {

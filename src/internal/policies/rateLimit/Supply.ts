@@ -81,10 +81,9 @@ export class Supply implements Holder {
   }
 
   /** It is no defect, as that would lose a result that has been paid for. */
-  warnOfUnknownQuota(name: string): void {
+  warnOfReport(problem: string): void {
     if (this.hasWarned) return
     this.hasWarned = true
-    const [quota, limit] = [JSON.stringify(name), JSON.stringify(this.name)]
-    this.reporter.log(Effect.logWarning(`RateLimit.report named ${quota}, which is no quota of rate limit ${limit}`))
+    this.reporter.log(Effect.logWarning(problem))
   }
 }

@@ -7,15 +7,18 @@ import { Waiters } from "../../admission/sharing/Waiters.ts"
 import { EPSILON, nowOn } from "../../runtime/clock.ts"
 import { type Timer, Timers } from "../../runtime/Timers.ts"
 import type { Answer, Question, Receipt, Shortage } from "./Account.ts"
-import { tooHeavy } from "./cost.ts"
+import { amountOf, tooHeavy } from "./cost.ts"
 import type { Request } from "./Request.ts"
+import type { Quota } from "./Rules.ts"
+import { Shares } from "./Shares.ts"
 import type { Supply } from "./Supply.ts"
 
 const requestOf = (permit: Permit): Request => permit.claim as Request
 
 /**
- * The callers that wait for a turn, in a bulkhead's order: by priority, then in turn among keys. Nobody passes the
- * first, so small costs cannot starve a big one. No turn is booked ahead, so a waiter that leaves wastes none.
+ * The callers that wait for a turn: by priority, then in equal shares among keys. A cost that fits does not go before
+ * one that is waiting for room, so small costs cannot starve a big one. No turn is booked ahead, so a waiter that leaves
+ * wastes none.
  */
 export class TurnQueue implements Admission {
   private readonly gate: Gate
@@ -23,6 +26,7 @@ export class TurnQueue implements Admission {
   private readonly keys = new Keys(undefined)
   private readonly partitions = new Partitions({})
   private readonly waiters = new Waiters(this.partitions)
+  private readonly shares = this.partitions.all[0].rings.map((ring) => new Shares(ring, (one) => this.millisOf(one)))
   private readonly timers = new Timers<void>(() => this.reconsider())
   private timer: Timer<void> | undefined = undefined
   /** The first waiter, while it is known not to fit. */
@@ -50,7 +54,10 @@ export class TurnQueue implements Admission {
 
   arrive(permit: Permit): void {
     const request = requestOf(permit)
+    const shares = this.shares[request.rank]
+    shares.catchUp(permit)
     this.waiters.add(permit, this.keys.get(request.key), this.partitions.all[0])
+    if (permit.line!.length === 1) shares.joined(permit.line as Lane)
     this.advance()
     if (permit.line === undefined) return
     const mayWait = this.soonestFor(permit) <= request.until + EPSILON
@@ -62,7 +69,11 @@ export class TurnQueue implements Admission {
   }
 
   leave(permit: Permit, isServed = false): void {
-    this.keys.forgetIfIdle(this.waiters.remove(permit, isServed).key)
+    const shares = this.shares[permit.claim.rank]
+    shares.catchUp(permit)
+    const lane = this.waiters.remove(permit, false)
+    if (isServed) shares.served(lane, permit)
+    this.keys.forgetIfIdle(lane.key)
     if (permit === this.blocked) this.blocked = undefined
     if (this.waiters.length === 0) this.timer?.cancel()
   }
@@ -99,6 +110,14 @@ export class TurnQueue implements Admission {
     return (isEmptyBucket ? count / calls.limit : Math.floor(count / calls.limit)) * calls.window
   }
 
+  /** How long the quota that last ran short takes to earn a call's cost. Without named quotas, all calls are alike. */
+  private millisOf(permit: Permit): number {
+    const { quotas } = this.supply.rules
+    if (quotas.length === 1) return 0
+    const millis = (quota: Quota) => amountOf(requestOf(permit).cost, quota) * quota.window / quota.limit
+    return Math.max(millis(quotas[0]), millis(this.latest?.quota ?? quotas[0]))
+  }
+
   /** No turn can come before this. A refund may end the wait for a named quota at any moment. */
   private soonestAfter({ quota, soonest }: Shortage): number {
     return quota?.name !== undefined && this.supply.mayRefund ? -Infinity : soonest
@@ -107,7 +126,8 @@ export class TurnQueue implements Admission {
   private soonestFor(permit: Permit): number {
     const { key, since } = requestOf(permit)
     const first = this.blocked === undefined ? since : Math.max(since, this.soonestAfter(this.latest!))
-    return Math.max(first + this.millisFor(placeOf(permit.line as Lane) - 1), this.supply.throttling.heldUntil(key))
+    const place = placeOf(permit.line as Lane, this.supply.rules.quotas.length === 1)
+    return Math.max(first + this.millisFor(place - 1), this.supply.throttling.heldUntil(key))
   }
 
   private follow(first: Permit, answer: Receipt | Shortage | undefined): void {
@@ -156,25 +176,23 @@ export class TurnQueue implements Admission {
 
   /** The next `count` waiters as they would be served, without those whose key is paused. */
   private inOrder(count: number): Array<Permit> {
-    const found: Array<Permit> = []
+    let found: Array<Permit> = []
     this.releaseAt = Infinity
-    for (const ring of this.partitions.all[0].rings) {
-      const start = found.length
-      for (let lane = ring.first; lane !== undefined && found.length < count; lane = lane.next) {
-        const heldUntil = this.supply.throttling.heldUntil(lane.key.id)
-        if (heldUntil === -Infinity || heldUntil <= nowOn(lane.first!.clock) + EPSILON) found.push(lane.first!)
-        else this.releaseAt = Math.min(this.releaseAt, heldUntil)
-      }
-      // Each waiter's follower in its lane comes one round later.
-      for (let index = start; index < found.length && found.length < count; index++) {
-        if (found[index].next !== undefined) found.push(found[index].next!)
-      }
+    for (const shares of this.shares) {
+      if (found.length < count) found = found.concat(shares.inOrder(count - found.length, this.mayGo))
     }
     return found
   }
+
+  private readonly mayGo = (lane: Lane): boolean => {
+    const heldUntil = this.supply.throttling.heldUntil(lane.key.id)
+    if (heldUntil === -Infinity || heldUntil <= nowOn(lane.first!.clock) + EPSILON) return true
+    this.releaseAt = Math.min(this.releaseAt, heldUntil)
+    return false
+  }
 }
 
-/** The least place of a lane's last waiter: after all of a higher priority, and one of each other key. */
-const placeOf = ({ length, partition, rank }: Lane): number =>
+/** The least place of a lane's last waiter: after all of a higher priority, and one of each key that it cannot pass. */
+const placeOf = ({ length, next, partition, rank }: Lane, hasEqualCosts: boolean): number =>
   partition.queuedByRank.reduce((sum, queued, other) => other < rank ? sum + queued : sum, 0) + length +
-  partition.lanesByRank[rank] - 1
+  (hasEqualCosts || next === undefined ? partition.lanesByRank[rank] - 1 : 0)

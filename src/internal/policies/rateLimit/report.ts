@@ -26,14 +26,21 @@ const reportOne = (innermost: Frame | undefined, name: string, usage: number): v
     if (first === undefined) [first, added] = [frame, usage - before]
     turn.report(quota, Math.max(0, before + added))
   }
-  if (first === undefined) stranger?.supply.warnOfUnknownQuota(name)
+  if (first !== undefined || stranger === undefined) return
+  const [quota, limit] = [JSON.stringify(name), JSON.stringify(stranger.supply.name)]
+  stranger.supply.warnOfReport(`RateLimit.report named ${quota}, which is no quota of rate limit ${limit}`)
+}
+
+const warnNearest = (frame: Frame | undefined, problem: string): void => {
+  while (frame !== undefined && !(frame.resource instanceof Turn)) frame = frame.outer
+  if (frame?.resource instanceof Turn) frame.resource.supply.warnOfReport(problem)
 }
 
 export const report = (usage: unknown): Effect.Effect<void> =>
   Effect.withFiber((fiber) => {
     const amounts = checkAmounts(RULES, "usage", usage)
-    if (amounts instanceof Error) return Effect.die(amounts)
     const frame = frameOf(fiber)
-    for (const [name, amount] of amounts) reportOne(frame, name, amount)
+    if (amounts instanceof Error) warnNearest(frame, `${amounts.message}. The report was ignored`)
+    else for (const [name, amount] of amounts) reportOne(frame, name, amount)
     return Effect.void
   })

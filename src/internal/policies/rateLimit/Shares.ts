@@ -1,0 +1,81 @@
+import type { Permit } from "../../admission/Permit.ts"
+import type { Lane } from "../../admission/sharing/Keys.ts"
+import type { List } from "../../collections/List.ts"
+import { nowOn } from "../../runtime/clock.ts"
+
+/** Beyond this many keys, the debt of the one that was served longest ago is forgotten. */
+const MAX_DEBTS = 1024
+
+/**
+ * Orders the keys of one priority so that each gets an equal share of a quota, whatever its calls cost. This is
+ * start-time fair queuing: each key has a tag, the lowest goes first, and a turn raises its key's tag by its cost, in
+ * milliseconds of the quota. With equal costs, the keys simply take turns.
+ */
+export class Shares {
+  private readonly ring: List<Lane>
+  private readonly costOf: (permit: Permit) => number
+  private readonly tags = new WeakMap<Lane, number>()
+  /** The tags that keys had when they last stopped waiting, so that a key gains nothing by sending one call at a time. */
+  private readonly debts = new Map<string | undefined, number>()
+  /** The tag of a newcomer that has no debt. */
+  private level = 0
+  private movedAt = 0
+
+  constructor(ring: List<Lane>, costOf: (permit: Permit) => number) {
+    this.ring = ring
+    this.costOf = costOf
+  }
+
+  /**
+   * Call it before the ring changes. While every waiter is in debt, the level rises with time, or a trickle of small
+   * calls could pass a big one for ever.
+   */
+  catchUp({ clock }: Permit): void {
+    const now = nowOn(clock)
+    const lowest = this.ring.first === undefined ? Infinity : this.tagOf(this.ring.first)
+    this.level = Math.max(this.level, Math.min(this.level + now - this.movedAt, lowest))
+    this.movedAt = now
+  }
+
+  joined(lane: Lane): void {
+    this.place(lane, Math.max(this.level, this.debts.get(lane.key.id) ?? 0))
+  }
+
+  /** `permit` has had its turn, and has left `lane`. */
+  served(lane: Lane, permit: Permit): void {
+    const { debts } = this
+    this.level = Math.max(this.level, this.tagOf(lane))
+    const tag = this.level + this.costOf(permit)
+    if (lane.length > 0) return this.place(lane, tag)
+    if (tag === this.level) return
+    debts.delete(lane.key.id)
+    if (debts.set(lane.key.id, tag).size > MAX_DEBTS) debts.delete(debts.keys().next().value)
+  }
+
+  /** The next `count` waiters as they would be served, among the lanes that `mayGo`. */
+  inOrder(count: number, mayGo: (lane: Lane) => boolean): Array<Permit> {
+    const found: Array<{ readonly permit: Permit; readonly tag: number }> = []
+    for (let lane = this.ring.first; lane !== undefined && found.length < count; lane = lane.next) {
+      if (mayGo(lane)) found.push({ permit: lane.first!, tag: this.tagOf(lane) })
+    }
+    for (let index = 0; index < found.length && index < count - 1; index++) {
+      const { permit } = found[index]
+      if (permit.next === undefined) continue
+      const tag = Math.max(this.level, found[index].tag) + this.costOf(permit)
+      found.splice(found.findLastIndex((other) => other.tag <= tag) + 1, 0, { permit: permit.next, tag })
+    }
+    return found.slice(0, count).map(({ permit }) => permit)
+  }
+
+  private tagOf(lane: Lane): number {
+    return this.tags.get(lane)!
+  }
+
+  private place(lane: Lane, tag: number): void {
+    this.tags.set(lane, tag)
+    this.ring.remove(lane)
+    let before = this.ring.last
+    while (before !== undefined && this.tagOf(before) > tag) before = before.previous
+    this.ring.insertAfter(before, lane)
+  }
+}
