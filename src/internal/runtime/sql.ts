@@ -4,7 +4,7 @@ import type { Acquirer, Borrower, Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
 import * as Statement from "effect/sql/Statement"
 
-// What this package assumes about Effect's SQL modules beyond their documentation. The tests in test/sql rely on each.
+// What this package assumes about Effect's SQL modules beyond their documentation. test/runtime/sql.test.ts checks each.
 
 /** The arguments that a client gave to `Statement.make`. */
 export interface StatementParts {
