@@ -305,6 +305,25 @@ describe("errors", () => {
     assert.deepStrictEqual([runs, yield* circuit], [3, "Closed"])
   })
 
+  sqlTest(
+    "with protect around a transaction, the breaker counts the database's errors and not the body's",
+    function*() {
+      for (const others of [{}, { bulkhead: { limit: 1 }, retry: QUICK_RETRY, timeout: "1 minute" }] as const) {
+        yield* Effect.scoped(Effect.gen(function*() {
+          const { db, sql } = yield* setUp({ ...others, breaker: {} })
+          const fail = (body: Effect.Effect<unknown, unknown>) =>
+            Effect.replicateEffect(Effect.exit(db.with({ timeout: "1 minute" })(sql.withTransaction(body))), 25)
+          for (const body of [Effect.fail("OutOfStock"), Effect.die("bug"), Effect.timeout(Effect.never, 0)]) {
+            yield* fail(body)
+            assert.strictEqual((yield* db.breaker.stats).failures, 0)
+          }
+          yield* fail(Effect.mapError(raise(sql, "53100"), () => "OutOfStock"))
+          assert.isAbove((yield* db.breaker.stats).failures, 0)
+        }))
+      }
+    }
+  )
+
   sqlTest("a transaction that times out in its body is rolled back, and says so", function*() {
     const { orders, sql } = yield* setUp({ timeout: "300 millis", retry: QUICK_RETRY, idempotent: true })
     const body = Effect.andThen(sql`INSERT INTO orders VALUES (1)`, Effect.never)

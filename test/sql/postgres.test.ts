@@ -1,7 +1,7 @@
 import { PgClient } from "@effect/sql-pg"
 import { assert } from "@effect/vitest"
 import { Deferred, Effect, Fiber, Latch, Layer, Stream } from "effect"
-import { Dependency, Execution, Retry } from "effect-bulkhead"
+import { Bulkhead, Dependency, Execution, Retry } from "effect-bulkhead"
 import { SqlPolicy } from "effect-bulkhead/sql"
 import { SqlClient, type SqlError } from "effect/sql"
 import { freePort } from "../../examples/fleet/redisServer.ts"
@@ -208,21 +208,40 @@ describeWithPostgres("COMMIT", () => {
     assert.deepStrictEqual([(error as SqlError.SqlError).isRetryable, yield* orders], [false, [1]])
   })
 
-  for (const [abandon, fate] of [[false, "ok"], [true, "CommitUnknown TimeoutError"]] as const) {
-    sqlTest(`a COMMIT that outlasts a timeout with abandon: ${abandon} gives ${fate}`, function*() {
-      const { active, db, orders, raw, schema, sql } = yield* setUp({
-        timeout: { duration: "2 seconds", abandon },
-        bulkhead: { limit: 1 },
-        retry: QUICK_RETRY,
-        idempotent: true
-      })
-      const { unlock, wait } = yield* lockedBy(yield* connectTo(), schema)
-      yield* raw.unsafe(
-        `CREATE FUNCTION slow() RETURNS trigger AS $$ BEGIN PERFORM ${wait}; RETURN NULL; END $$ LANGUAGE plpgsql`
-      )
-      yield* raw`CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON orders INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION slow()`
-      const caller = yield* start(fateOf(sql.withTransaction(sql`INSERT INTO orders VALUES (1)`)))
-      yield* eventually(Effect.map(db.timeout.stats, ({ timedOut }) => timedOut === 1))
+  /** A COMMIT of orders waits until `unlock`. */
+  const slowCommits = Effect.fnUntraced(function*(options: Dependency.Options) {
+    const made = yield* setUp({ bulkhead: { limit: 1 }, retry: QUICK_RETRY, idempotent: true, ...options })
+    const { unlock, wait } = yield* lockedBy(yield* connectTo(), made.schema)
+    yield* made.raw.unsafe(
+      `CREATE FUNCTION slow() RETURNS trigger AS $$ BEGIN PERFORM ${wait}; RETURN NULL; END $$ LANGUAGE plpgsql`
+    )
+    yield* made
+      .raw`CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON orders INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION slow()`
+    return { ...made, unlock }
+  })
+
+  type Work = Effect.Effect<unknown, unknown>
+  type Around = (order: Work, db: Effect.Success<ReturnType<typeof setUp>>["db"]) => Work
+  const timeouts: ReadonlyArray<readonly [name: string, abandon: boolean, around: Around, fate: string]> = [
+    ["its own timeout", false, (order) => order, "ok"],
+    ["its own timeout, with abandon,", true, (order) => order, "CommitUnknown TimeoutError"],
+    ["the timeout of a protect", false, (order, db) => db.protect(order), "ok"],
+    ["a timeout and a deadline", false, (order, db) => db.with({ deadline: "2 seconds" })(order), "ok"],
+    ["the timeout of a protect, with abandon,", true, (order, db) => db.protect(order), "TimeoutError"],
+    [
+      "the timeout of a protect whose work goes on",
+      false,
+      (order, db) => db.protect(Effect.andThen(order, Effect.never)),
+      "TimeoutError"
+    ]
+  ]
+  for (const [name, abandon, around, fate] of timeouts) {
+    sqlTest(`a COMMIT that outlasts ${name} gives ${fate}`, function*() {
+      const { active, db, orders, sql, unlock } = yield* slowCommits({ timeout: { duration: "2 seconds", abandon } })
+      const afterwards = sql.afterCommit(Effect.orDie(Effect.asVoid(sql`SELECT 1`)))
+      const order = sql.withTransaction(Effect.andThen(sql`INSERT INTO orders VALUES (1)`, afterwards))
+      const caller = yield* start(fateOf(around(order, db)))
+      yield* eventually(Effect.map(db.timeout.stats, ({ timedOut }) => timedOut > 0))
       assert.strictEqual(yield* active, 1)
       yield* unlock
       assert.strictEqual(yield* Fiber.join(caller), fate)
@@ -230,6 +249,18 @@ describeWithPostgres("COMMIT", () => {
       assert.deepStrictEqual(yield* orders, [1])
     }, WAITS)
   }
+
+  sqlTest("afterCommit can still call a dependency when the timeout has passed during COMMIT", function*() {
+    const { db, sql, unlock } = yield* slowCommits({ timeout: "2 seconds" })
+    const mail = yield* Bulkhead.make({ name: "mail", limit: 1 })
+    let sent = 0
+    const receipt = sql.afterCommit(Effect.orDie(mail(Effect.asVoid(Effect.sync(() => sent++)))))
+    const order = sql.withTransaction(Effect.andThen(sql`INSERT INTO orders VALUES (1)`, receipt))
+    const caller = yield* start(fateOf(db.protect(order)))
+    yield* eventually(Effect.map(db.timeout.stats, ({ timedOut }) => timedOut > 0))
+    yield* unlock
+    assert.deepStrictEqual([yield* Fiber.join(caller), sent], ["ok", 1])
+  }, WAITS)
 })
 
 describeWithPostgres("the database's own errors", () => {

@@ -10,7 +10,15 @@ export { DEFAULT_DRAIN } from "../kernel/drain.ts"
 export { asAttempt, holdInScope, trackFiber, withNoWait } from "../kernel/execution.ts"
 export { asPolicy, TypeId, type Wrap } from "../kernel/policy.ts"
 export { Repeat } from "../kernel/Repeat.ts"
-export { beginSession, InSession, markEffect, type RunningCall, runningCall } from "../kernel/sessions.ts"
+export {
+  beginSession,
+  excuse,
+  finishStepFirst,
+  InSession,
+  markEffect,
+  type RunningCall,
+  runningCall
+} from "../kernel/sessions.ts"
 
 /** Milliseconds until the earliest deadline around the fiber. */
 export const timeLeft = (fiber: AnyFiber): number => deadline.timeLeft(frameOf(fiber))

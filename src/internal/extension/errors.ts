@@ -8,4 +8,4 @@ export {
   statusVerdict,
   wasRedirected
 } from "../compartment/knownErrors/http.ts"
-export { Blameless, CutShort, failureOf, fromHandler } from "../kernel/outcome.ts"
+export { Blameless, CutShort, errorOf, failureOf, fromHandler } from "../kernel/outcome.ts"

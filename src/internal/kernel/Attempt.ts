@@ -29,6 +29,7 @@ export class Attempt {
   private drained = false
   private denied = false
   private tookEffect = false
+  private excused: { readonly error: unknown } | undefined = undefined
   private pendingPromises = 0
   /** Promises and protected calls that have started and not ended. */
   private pendingSteps = 0
@@ -70,6 +71,15 @@ export class Attempt {
   markEffect(): void {
     this.tookEffect = true
     this.enclosing?.markEffect()
+  }
+
+  /** The error is the work's own: the dependency did all that it was asked. Only the latest is remembered. */
+  excuse(error: unknown): void {
+    this.excused = { error }
+  }
+
+  isExcused(error: unknown): boolean {
+    return this.excused !== undefined && this.excused.error === error
   }
 
   markDenied(): void {
@@ -114,7 +124,7 @@ export class Attempt {
   }
 
   verdictOn(error: unknown): Verdict {
-    return this.ownVerdictOn(error) ?? builtInVerdict(error) ?? "failure"
+    return this.isExcused(error) ? "answer" : this.ownVerdictOn(error) ?? builtInVerdict(error) ?? "failure"
   }
 
   /** What a dependency said about the error of the last failed step, however it was mapped afterwards. */

@@ -49,6 +49,7 @@ export class Call extends Frame implements Stage {
   private endsAt = Infinity
   private timer: Timer<Call> | undefined = undefined
   private stop: Stop | undefined = undefined
+  private reprieve: Reprieve | undefined = undefined
   /** What the caller gets. It is set when the work ends, or earlier if the work is left behind. */
   private exit: AnyExit | undefined = undefined
   private listener: ((exit: AnyExit) => void) | undefined = undefined
@@ -151,7 +152,33 @@ export class Call extends Frame implements Stage {
 
   /** The time limit has passed. */
   expire(answer: AnyExit): void {
-    this.beginStop(answer, true)
+    const { endsAt, reprieve } = this
+    if (reprieve === undefined || this.stop !== undefined) return this.beginStop(answer, true)
+    this.settle("timedOut")
+    Call.settleAround(this)
+    const hung = new Hold(this, "hung")
+    // As in a finalizer, what is left of the step has no deadline.
+    this.endsAt = Infinity
+    reprieve.onEnd = () => {
+      this.endsAt = endsAt
+      hung.release()
+      // The work has until it next waits to return. A Stream that gives an element meanwhile has a new deadline.
+      Fibers.schedule(this.caller, () => this.endsAt === endsAt && this.beginStop(answer, true))
+    }
+  }
+
+  /**
+   * For a step that the caller would have to wait for anyway, as it cannot be interrupted. A time limit that passes
+   * before the returned function is called counts as a timeout, but does not take away the step's result.
+   */
+  finishStepFirst(): () => void {
+    // A step inside another is covered by that one.
+    if (this.reprieve !== undefined) return () => {}
+    const reprieve: Reprieve = this.reprieve = {}
+    return () => {
+      this.reprieve = undefined
+      reprieve.onEnd?.()
+    }
   }
 
   override onElement(isFirst: boolean): void {
@@ -227,6 +254,11 @@ export class Call extends Frame implements Stage {
     if (this.isStep) this.attempt?.stepEnded(false, this.exit)
     if (listener !== undefined) Fibers.isolated(listener, this.exit)
   }
+}
+
+interface Reprieve {
+  /** Set if the time limit has passed meanwhile. */
+  onEnd?: () => void
 }
 
 /** What a call has to remember once it has been asked to stop. */

@@ -1,5 +1,6 @@
 import * as Context from "effect/Context"
 import type { AnyFiber } from "../runtime/clock.ts"
+import { Call } from "./Call.ts"
 import { frameOf, type HoldKind } from "./Frame.ts"
 import { Hold } from "./Hold.ts"
 
@@ -33,6 +34,26 @@ export const runningCall = (fiber: AnyFiber, name: string): RunningCall | undefi
 
 /** Tells the attempts around the fiber of an effect that none of their steps reported. */
 export const markEffect = (fiber: AnyFiber): void => frameOf(fiber)?.attempt?.markEffect()
+
+/** Tells the dependency's calls around the fiber that `error` is their work's own, and says nothing of its health. */
+export const excuse = (fiber: AnyFiber, name: string, error: unknown): void => {
+  for (let frame = frameOf(fiber); frame !== undefined; frame = frame.parent) {
+    if (frame.call?.reporter.name === name) frame.attempt!.excuse(error)
+  }
+}
+
+/** Lets the fiber end a step that cannot be interrupted, and return its result, before the timeouts that wait for it. */
+export const finishStepFirst = (fiber: AnyFiber): () => void => {
+  const ends: Array<() => void> = []
+  for (let frame = frameOf(fiber); frame?.isRunning === true && frame.fiber === fiber; frame = frame.parent) {
+    if (frame instanceof Call && frame.limit !== undefined) {
+      if (frame.limit.abandon) break
+      ends.push(frame.finishStepFirst())
+    }
+    fiber = frame.caller
+  }
+  return () => ends.forEach((end) => end())
+}
 
 /**
  * Makes the dependency's call around the fiber one that is repeated only if it had no effect, whatever its options say.

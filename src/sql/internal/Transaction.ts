@@ -5,8 +5,8 @@ import * as Exit from "effect/Exit"
 import type { Connection } from "effect/sql/SqlConnection"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import * as Tracer from "effect/Tracer"
-import { InSession, markEffect, runningCall } from "../../internal/extension/calls.ts"
-import { failureOf, Judged } from "../../internal/extension/errors.ts"
+import { excuse, finishStepFirst, InSession, markEffect, runningCall } from "../../internal/extension/calls.ts"
+import { errorOf, failureOf, Judged } from "../../internal/extension/errors.ts"
 import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import { statementPartsOf } from "../../internal/runtime/sql.ts"
 import { overheard } from "../../internal/runtime/tracing.ts"
@@ -47,6 +47,8 @@ export class Transaction {
   private state: "beginning" | "running" | "committing" | "committed" | "rolledBack" = "beginning"
   private connection: Connection | undefined = undefined
   private value: unknown = undefined
+  /** Lets the timeouts around it stop their work again, which they do not from COMMIT on. */
+  private resumeTimeouts: (() => void) | undefined = undefined
   /** The first error since a statement last succeeded. Later ones only say that the transaction is aborted. */
   private failure: SqlError | undefined = undefined
   /** How it failed, for the policies and for the caller. The body may have given the database's error another name. */
@@ -80,6 +82,8 @@ export class Transaction {
       Effect.onExitPrimitive(sql.withTransaction(watched), (exit) => {
         if (exit._tag === "Success") this.state = "committed"
         else this.failed(exit.cause)
+        this.resumeTimeouts?.()
+        if (this.ending?.judged instanceof BodyFailed) excuse(fiber, name, errorOf(this.ending.cause))
         if (this.otherEffects.happened || this.state.startsWith("commit")) markEffect(fiber)
         return linger(runningCall(fiber, name), this.connection)
       })
@@ -139,6 +143,7 @@ export class Transaction {
         ))
       return Effect.map(inside, (value) => {
         this.state = "committing"
+        this.resumeTimeouts = finishStepFirst(fiber)
         return this.value = value
       })
     })

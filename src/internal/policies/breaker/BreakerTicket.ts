@@ -2,7 +2,7 @@ import * as Predicate from "effect/Predicate"
 import type { Classifier } from "../../compartment/Classifier.ts"
 import { wasCutOff } from "../../kernel/deadline.ts"
 import type { Frame } from "../../kernel/Frame.ts"
-import { Blameless, failureOf, type Outcome } from "../../kernel/outcome.ts"
+import { Blameless, errorOf, failureOf, type Outcome } from "../../kernel/outcome.ts"
 import type { Ticket } from "../../kernel/Ticket.ts"
 import { EPSILON } from "../../runtime/clock.ts"
 import type { AnyExit } from "../../runtime/fibers.ts"
@@ -74,6 +74,7 @@ export class BreakerTicket implements Ticket {
   ): boolean | undefined {
     if (outcome === "refusedInside") return undefined
     if (outcome === "interrupted") return this.judge.countDeadline && wasCutOff(frame) ? true : slow ? false : undefined
+    if (exit?._tag === "Failure" && frame?.attempt?.isExcused(errorOf(exit.cause)) === true) return false
     const failure = exit?._tag === "Failure" ? failureOf(exit.cause) : undefined
     if (failure === undefined) return true
     if (Predicate.hasProperty(failure.error, Blameless)) return undefined

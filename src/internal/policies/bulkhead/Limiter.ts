@@ -79,7 +79,8 @@ export class Limiter implements Lender {
     if (running === undefined || outcome === "interrupted" || outcome === "refusedInside") return
     try {
       const failure = outcome === "failed" && exit?._tag === "Failure" ? failureOf(exit.cause) : undefined
-      const isAnswer = failure !== undefined && classifier.verdictOn(failure.error) === "answer"
+      const isAnswer = failure !== undefined &&
+        (permit.frame?.attempt?.isExcused(failure.error) === true || classifier.verdictOn(failure.error) === "answer")
       const answer = clamp(running.next(this.sampleOf(permit, isAnswer ? "succeeded" : outcome, now)), running.bounds)
       if (!Number.isNaN(answer)) this.chosen = answer
     } catch (defect) {
