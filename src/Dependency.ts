@@ -174,7 +174,10 @@ type Whole =
   | Retry.Budget
   | Function
 
-type Patch<T> = T extends Whole ? T : T extends object ? { readonly [K in keyof T]?: Patch<T[K]> } : T
+type PatchFields<T> = { readonly [K in keyof T]?: Patch<T[K]> }
+
+// A record, such as that of the quotas, would pass for a duration's object.
+type Patch<T> = T extends Whole ? string extends keyof T ? PatchFields<T> : T : T extends object ? PatchFields<T> : T
 
 /** Any fields of the policies that `O` has. Another policy would change the error type. */
 export type Overrides<O> =

@@ -5,6 +5,7 @@ import { AsyncLocalStorage } from "node:async_hooks"
 import { getEventListeners, once } from "node:events"
 import { createServer } from "node:http"
 import type { AddressInfo } from "node:net"
+import { Readable } from "node:stream"
 import { afterEach, assert, beforeEach, describe, it, onTestFinished, vi } from "vitest"
 
 const make: typeof dependency = (name, options) => {
@@ -146,6 +147,16 @@ describe("under fake timers", () => {
     await advance(600)
     assert.strictEqual(cleanUps, 2)
   })
+})
+
+it("a Node stream that is silent, or opens after its caller has left, is destroyed and frees its permit", async () => {
+  const files = make("files", { timeout: "10 millis", bulkhead: { limit: 1, queue } })
+  for (const isLate of [false, true]) {
+    const body = new Readable({ read() {} })
+    const open = async (signal: AbortSignal) => (isLate && await once(signal, "abort"), body)
+    assert.strictEqual((await thrown(collect(files.stream(open)))).name, "TimeoutError")
+    assert.isTrue(await files.run(async () => body.destroyed, { timeout: "1 minute" }))
+  }
 })
 
 it("bad options throw at once, and name their cause", async () => {

@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
 import { Clock, Effect, Fiber, Stream } from "effect"
-import { Control, Execution, RateLimit } from "effect-bulkhead"
+import { Control, Dependency, Execution, RateLimit } from "effect-bulkhead"
 import { TestClock } from "effect/testing"
 import { dependency, finished, inTurn, refused, reset } from "../errors/support.ts"
 import { defectOf, observed, resultOf, start, startMany, stateOf } from "../support.ts"
@@ -195,6 +195,14 @@ it.effect("quotas can change while calls wait, and what was spent stays spent", 
       assert.deepStrictEqual(waiters.map(stateOf), ["ok", "TooHeavy"])
     })
   ))
+
+it.effect("a change to a quota's limit need not repeat its window", () =>
+  Effect.gen(function*() {
+    class Llm extends Dependency.Service<Llm>()("llm", { rateLimit }) {}
+    const changed = Effect.andThen(Llm.update({ rateLimit: { quotas: { tokens: { limit: 5 } } } }), Llm)
+    const { quotas } = yield* Effect.provide(Effect.flatMap(changed, (llm) => llm.rateLimit.stats), Llm.layer)
+    assert.deepStrictEqual(quotas.tokens, { limit: 5, windowMillis: 3_600_000, spent: 0 })
+  }))
 
 it.effect("a deadline that ends a wait for tokens does not blame the breaker, and spends nothing", () =>
   Effect.gen(function*() {

@@ -22,6 +22,17 @@ const used = new WeakMap<object, unknown>()
 const isSingleUse = (iterable: object): boolean =>
   "next" in iterable || "getReader" in iterable || "readable" in iterable
 
+/**
+ * The iterator of a Node stream does not close it before its first `next()`, or while one is pending. A server's request
+ * is left open, as its socket still has to carry the response.
+ */
+const destroyNodeStream = (iterable: unknown): void => {
+  const stream = iterable as { destroy?: unknown; pipe?: unknown; method?: unknown } | undefined
+  if (typeof stream?.destroy === "function" && stream.pipe !== undefined && typeof stream.method !== "string") {
+    stream.destroy()
+  }
+}
+
 /** A retry would find a used iterable empty and take that for success, and a hedge would take elements from the first. */
 const open = (iterable: AsyncIterable<unknown>): AsyncIterator<unknown> => {
   if (used.has(iterable)) {
@@ -37,6 +48,7 @@ class AsyncIteration {
   private readonly source: Source<unknown>
   private readonly toError: (thrown: unknown) => unknown
   private readonly controller = new AbortController()
+  private iterable: AsyncIterable<unknown> | undefined = undefined
   private iterator: AsyncIterator<unknown> | undefined = undefined
   /** The latest `next()`, or the opening, while it has not settled. */
   private pending: Promise<unknown> | undefined = undefined
@@ -80,6 +92,7 @@ class AsyncIteration {
           unknown
         >
         this.iterator = open(iterable)
+        this.iterable = iterable
         if (this.controller.signal.aborted) return { done: true, value: undefined }
       }
       const result = await this.iterator.next()
@@ -96,6 +109,7 @@ class AsyncIteration {
     this.controller.abort()
     // An iterable that is still being opened has to be closed once it is there.
     if (this.iterator === undefined) await this.pending!.catch(() => {})
+    if (this.pending !== undefined) destroyNodeStream(this.iterable)
     await this.iterator?.return?.()
   }
 }
