@@ -5,7 +5,6 @@
  */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { identity } from "effect/Function"
 import * as Layer from "effect/Layer"
 import type * as ManagedRuntime from "effect/ManagedRuntime"
 import * as Scope from "effect/Scope"
@@ -50,13 +49,19 @@ export type NeedsNoLayer<O> = [Dependency.LayerServices<O>] extends [never] ? un
   : unknown extends Dependency.LayerServices<O> ? unknown
   : { readonly error: "These options need a layer: declare them with Dependency.Service, and use fromService" }
 
-const runnerOf = <Name extends string, O>(refused: unknown, bridge: Bridge): Runner<Name, O> => ({
+/** Only a function that shows that it has no parameter is spared a signal: wrappers and mocks have a length of 0 too. */
+const adapted = <A>(work: (signal: AbortSignal) => PromiseLike<A>): (signal: AbortSignal) => Promise<A> =>
+  work.length === 0 && /^(async ?)?\(\) ?=>/.test(work.toString())
+    ? () => Promise.resolve((work as () => PromiseLike<A>)())
+    : (signal) => Promise.resolve(work(signal))
+
+const runnerOf = <Name extends string, O>(bridge: Bridge): Runner<Name, O> => ({
   run: (work, options) =>
     typeof work === "function"
-      ? bridge.run(Work.tryPromise({ try: work, catch: identity }), options)
+      ? bridge.run(Work.tryPromise({ try: adapted(work), catch: bridge.fromWork }), options)
       : Promise.reject(new TypeError("run takes a function that starts the work, as in run(() => sdk.quote(order))")),
-  stream: (open, options) => bridge.stream(Work.fromAsyncIterable(open, identity), options),
-  refused: refused as Runner<Name, O>["refused"]
+  stream: (open, options) => bridge.stream(Work.fromAsyncIterable(open, bridge.fromWork), options),
+  refused: bridge.refused as Runner<Name, O>["refused"]
 })
 
 /**
@@ -76,7 +81,7 @@ export const dependency = <const Name extends string, const O extends Dependency
   const context = Effect.runSync(Layer.buildWithScope(service.layer as Layer.Layer<never>, scope))
   let closed: Promise<void> | undefined
   return {
-    ...runnerOf<Name, O>(service.refused, new Bridge(service, context)),
+    ...runnerOf<Name, O>(new Bridge(service, context)),
     close: () => closed ??= Effect.runPromise(Scope.close(scope, Exit.void))
   }
 }
@@ -91,4 +96,4 @@ export const dependency = <const Name extends string, const O extends Dependency
 export const fromService = async <Self, Name extends string, O, E>(
   service: Dependency.Dependency<Self, Name, O>,
   runtime: ManagedRuntime.ManagedRuntime<NoInfer<Self>, E>
-): Promise<Runner<Name, O>> => runnerOf(service.refused, new Bridge(service, await runtime.context()))
+): Promise<Runner<Name, O>> => runnerOf(new Bridge(service, await runtime.context()))

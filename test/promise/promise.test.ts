@@ -159,6 +159,23 @@ it("a Node stream that is silent, or opens after its caller has left, is destroy
   }
 })
 
+it("work that has started is never called refused, although a call inside it was", async () => {
+  const payments = make("payments", { bulkhead: { limit: 1 }, breaker: {} })
+  const inner = () => payments.run(async () => "receipt")
+  const streamed = async function*() {
+    yield await inner()
+  }
+  for (const error of [await thrown(payments.run(inner)), await thrown(collect(payments.stream(streamed)))]) {
+    assert.deepStrictEqual([payments.refused(error), payments.refused(error.cause)], [false, true])
+  }
+})
+
+it("a wrapped function gets its signal, and one that returns a plain value succeeds", async () => {
+  const delivery = make("delivery", {})
+  assert.instanceOf(await delivery.run(async (...args) => args[0]), AbortSignal)
+  assert.strictEqual(await delivery.run((() => 3) as never), 3)
+})
+
 it("bad options throw at once, and name their cause", async () => {
   assert.throws(() => dependency("db", { bulkhead: { limit: -1 } }), /bulkhead\.limit: expected/)
   const db = make("db", { bulkhead: { limit: 1 } })

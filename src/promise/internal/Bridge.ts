@@ -36,14 +36,23 @@ const liveSignal = ({ signal }: Options = {}): AbortSignal | undefined => {
 
 /** Runs Effects and Streams under a live dependency, for callers that speak in promises and signals. */
 export class Bridge {
+  readonly refused: (error: unknown) => boolean
   private readonly name: string
   private readonly context: Context.Context<never>
   private readonly service: Service
+  /** The dependency's own rejections that some work has thrown, and which therefore come from a call inside that work. */
+  private readonly refusedInside = new WeakSet<object>()
 
-  constructor(dependency: Dependency.Any, context: Context.Context<never>) {
+  constructor(dependency: Dependency.Any & Pick<Bridge, "refused">, context: Context.Context<never>) {
+    this.refused = dependency.refused
     this.name = dependency.compartment
     this.context = context
     this.service = Context.getUnsafe(context, dependency as unknown as Context.Key<never, Service>)
+  }
+
+  readonly fromWork = (thrown: unknown): unknown => {
+    if (this.refused(thrown)) this.refusedInside.add(thrown as object)
+    return thrown
   }
 
   run<A>(work: Effect.Effect<A, unknown>, options: Options | undefined): Promise<A> {
@@ -87,7 +96,15 @@ export class Bridge {
   }
 
   private errorOf(cause: Cause.Cause<unknown>, signal: AbortSignal | undefined): unknown {
-    if (!Cause.hasInterruptsOnly(cause)) return Cause.squash(cause)
+    if (!Cause.hasInterruptsOnly(cause)) {
+      const error = Cause.squash(cause)
+      if (!this.refusedInside.has(error as object)) return error
+      // `refused` would say that this call never started.
+      const message = `A call to ${
+        JSON.stringify(this.name)
+      } started, and then a call inside it to the same dependency was refused`
+      return new Error(message, { cause: error })
+    }
     if (signal?.aborted) return signal.reason
     return new DOMException(`Dependency ${JSON.stringify(this.name)} was closed while the call ran`, "AbortError")
   }
