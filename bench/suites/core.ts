@@ -1,5 +1,5 @@
 import * as cockatiel from "cockatiel"
-import { Effect, Fiber, Layer, Schedule, Scope, Semaphore } from "effect"
+import { Context, Effect, Fiber, Layer, Schedule, Scope, Semaphore } from "effect"
 import { Bulkhead, CircuitBreaker, Dependency, Retry, Timeout, Work } from "effect-bulkhead"
 import { dependency } from "effect-bulkhead/promise"
 import { CircuitBreaker as EffectBreaker } from "effect/persistence"
@@ -10,9 +10,10 @@ import type { Case, Trial } from "../harness/suite.ts"
 const LIMIT = 8
 const queue = { size: 100_000, maxWait: "1 minute" } as const
 
-type Task = () => Promise<unknown>
-const microtask: Task = () => Promise.resolve(1)
+type Task = (signal: AbortSignal) => Promise<unknown>
+const microtask = () => Promise.resolve(1)
 const loopTurn: Task = () => new Promise((resolve) => setImmediate(resolve))
+const withSignal: Task = (signal) => Promise.resolve(signal.aborted)
 
 class Provider extends Dependency.Service<Provider>()("provider", {
   timeout: "2 seconds",
@@ -29,6 +30,15 @@ const effectBreaker = Effect.flatMap(
       store
     )
 )
+
+const effectParts = Effect.gen(function*() {
+  const semaphore = yield* Semaphore.make(LIMIT)
+  const breaker = yield* effectBreaker
+  const timeout = Effect.timeout("2 seconds")
+  const schedule = Schedule.exponential("100 millis").pipe(Schedule.jittered, Schedule.upTo({ times: 2 }))
+  return (work: Effect.Effect<unknown>) =>
+    Effect.retry(breaker.execute(semaphore.withPermit(timeout(work)), { key: "provider" }), schedule)
+})
 
 const cockatielBreaker = () =>
   cockatiel.circuitBreaker(cockatiel.handleAll, {
@@ -59,20 +69,7 @@ const pipeline = (name: string, load: Load, task: Task): Case => ({
       const provider = dependency("provider", Provider.options)
       return () => provider.run(task)
     }),
-    "Effect's own parts": effectTrial(
-      load,
-      Effect.gen(function*() {
-        const semaphore = yield* Semaphore.make(LIMIT)
-        const breaker = yield* effectBreaker
-        const timeout = Effect.timeout("2 seconds")
-        const schedule = Schedule.exponential("100 millis").pipe(Schedule.jittered, Schedule.upTo({ times: 2 }))
-        return () =>
-          Effect.retry(
-            breaker.execute(semaphore.withPermit(timeout(Effect.promise(task))), { key: "provider" }),
-            schedule
-          )
-      })
-    ),
+    "Effect's own parts": effectTrial(load, Effect.map(effectParts, (parts) => () => parts(Effect.promise(task)))),
     "cockatiel": promiseTrial(load, () => {
       const policy = cockatiel.wrap(
         cockatiel.retry(cockatiel.handleAll, { maxAttempts: 2, backoff: new cockatiel.ExponentialBackoff() }),
@@ -80,12 +77,13 @@ const pipeline = (name: string, load: Load, task: Task): Case => ({
         cockatiel.bulkhead(LIMIT, queue.size),
         cockatiel.timeout(2000, { strategy: cockatiel.TimeoutStrategy.Aggressive, abortOnReturn: false })
       )
-      return () => policy.execute(task)
+      const work = ({ signal }: cockatiel.IDefaultPolicyContext) => task(signal)
+      return () => policy.execute(work)
     }),
-    // With no queue, it would refuse most of the calls of many callers.
-    ...load.callers > LIMIT ? {} : {
+    // With no queue, it would refuse most of the calls of many callers. It makes no signal for a call.
+    ...load.callers > LIMIT || task === withSignal ? {} : {
       "opossum (no queue, no retry)": promiseTrial(load, () => {
-        const breaker = new Opossum(task, { timeout: 2000, capacity: LIMIT })
+        const breaker = new Opossum(task as () => Promise<unknown>, { timeout: 2000, capacity: LIMIT })
         return () => breaker.fire()
       })
     }
@@ -116,6 +114,44 @@ const bulkheadAlone = (load: Load): Case => ({
 
 const one: Load = { calls: 50_000, callers: 1 }
 const ignore = () => {}
+
+type Around = <E, R>(call: Effect.Effect<unknown, E, R>) => Effect.Effect<unknown, E, R>
+
+const keys = (name: string, length: number) =>
+  Array.from({ length }, (_, index) => Context.Service<never, number>(`${name}${index}`))
+
+const services = Layer.mergeAll(Layer.empty, ...keys("service", 200).map((key) => Layer.succeed(key, 0)))
+const additions = keys("addition", 8)
+
+/** Each call has a context of its own, as a request does. Effect copies a context at the ninth addition. */
+const layered: Around = (call) => additions.reduce((inner, key) => Effect.provideService(inner, key, 0), call)
+
+const traced: Around = (call) => Effect.withSpan(call, "request", { captureStackTrace: false })
+
+/** A lone promise needs no fiber and no context of its own, and any other work needs both. */
+const inProgram = (name: string, around: Around, layer: Layer.Layer<never> = Layer.empty): Array<Case> =>
+  [false, true].map((isMapped) => {
+    const load = { calls: 20_000, callers: 1 }
+    const work = (promise: typeof Work.promise): Effect.Effect<unknown> =>
+      isMapped ? Effect.map(promise(microtask), String) : promise(microtask)
+    return {
+      name: `Retry + breaker + timeout + bulkhead, ${name}, ${isMapped ? "a promise and a map" : "a lone promise"}`,
+      unit: "ns/call",
+      contenders: {
+        "effect-bulkhead": effectTrial<never, Provider>(
+          load,
+          Effect.succeed(() => around(Provider.protect(work(Work.promise)))),
+          Layer.merge(Provider.layer, layer)
+        ),
+        "Effect's own parts": effectTrial(
+          load,
+          Effect.map(effectParts, (parts) => () => around(parts(work(Effect.promise)))),
+          layer
+        ),
+        "no policy": effectTrial(load, Effect.succeed(() => around(work(Effect.promise))), layer)
+      }
+    }
+  })
 
 const rejection: Case = {
   name: "Rejection",
@@ -203,5 +239,9 @@ export const cases: ReadonlyArray<Case> = [
   memory,
   pipeline("one caller, work that waits for the event loop", { calls: 20_000, callers: 1 }, loopTurn),
   pipeline("10,000 callers, work that waits for the event loop", { calls: 20_000, callers: 10_000 }, loopTurn),
-  bulkheadAlone({ calls: 50_000, callers: 10_000 })
+  bulkheadAlone({ calls: 50_000, callers: 10_000 }),
+  pipeline("one caller, work that takes the signal", { calls: 20_000, callers: 1 }, withSignal),
+  ...inProgram("a small context", (call) => call),
+  ...inProgram("in a span", traced),
+  ...inProgram("200 services under eight additions", layered, services)
 ]

@@ -13,7 +13,6 @@ import { asPolicy, invalid, wrapWith } from "./policy.ts"
 import type { Refusals } from "./Refusals.ts"
 import { enter, type Stage, Staged } from "./Step.ts"
 import type { Decision, Guard, Ticket, Wait } from "./Ticket.ts"
-import { TimeLimit } from "./TimeLimit.ts"
 
 /** Puts a ticket to use. It runs inside the mask, so it must arrange for the ticket's end before it restores. */
 type Use<In> = (ticket: Ticket, input: In, fiber: AnyFiber, enclosing: Frame | undefined, restore: Restore) => AnyEffect
@@ -132,8 +131,7 @@ const watch = (ticket: Ticket, work: AnyEffect, enclosing: Frame | undefined): A
 
 const runWork: Use<AnyEffect> = (ticket, work, fiber, enclosing, restore) => {
   if (ticket.needs === "fiber") {
-    // A timeout directly inside shares the fiber.
-    const limit = work instanceof Staged && work.stage instanceof TimeLimit ? work.stage : undefined
+    const limit = work instanceof Staged ? work.stage.timeLimit : undefined
     const inner = limit === undefined ? work : (work as unknown as Staged).work
     return new Call(enclosing, fiber, ticket, limit).run(inner, ticket.admittedAt ?? nowOn(clockOf(fiber)), restore)
   }

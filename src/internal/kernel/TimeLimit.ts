@@ -78,11 +78,28 @@ export class TimeLimit implements Stage, Limit {
     this.perElement = perElement
   }
 
+  get timeLimit(): Limit {
+    return this
+  }
+
   enter(work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined): AnyEffect {
     return Effect.uninterruptibleMask((restore) => {
       if (this.millis === 0 || isOverdue(enclosing, caller)) return overdue(this.shared.reporter, enclosing)
       const call = new Call(enclosing, caller, undefined, this)
       return call.run(work, nowOn(call.clock), restore)
     })
+  }
+}
+
+/** A timeout whose duration can be replaced. */
+export class LiveLimit implements Stage {
+  timeLimit: TimeLimit
+
+  constructor(first: TimeLimit) {
+    this.timeLimit = first
+  }
+
+  enter(work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined): AnyEffect {
+    return this.timeLimit.enter(work, caller, enclosing)
   }
 }

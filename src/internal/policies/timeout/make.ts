@@ -6,7 +6,7 @@ import type { Reporter } from "../../compartment/Reporter.ts"
 import { counter } from "../../compartment/series.ts"
 import { type Definition, withHooks } from "../../kernel/Definition.ts"
 import { asPolicy, type Wrap, wrapWith } from "../../kernel/policy.ts"
-import { TimeLimit, TimeoutClock } from "../../kernel/TimeLimit.ts"
+import { LiveLimit, TimeLimit, TimeoutClock } from "../../kernel/TimeLimit.ts"
 import * as F from "../../options/fields.ts"
 
 const longForm = Schema.Struct({
@@ -50,16 +50,13 @@ export const makeTimeout = <P>(
   const clock = new TimeoutClock(reporter)
   const limitOf = ({ abandon = false, duration }: typeof longForm.Type): TimeLimit =>
     new TimeLimit(clock, duration, abandon, first.per !== "stream")
-  let limit = limitOf(first)
-  const policy = asPolicy<P & Wrap>(
-    wrapWith({ enter: (work, caller, enclosing) => limit.enter(work, caller, enclosing) }),
-    { stats: Effect.sync(() => clock.stats) } as never
-  )
+  const live = new LiveLimit(limitOf(first))
+  const policy = asPolicy<P & Wrap>(wrapWith(live), { stats: Effect.sync(() => clock.stats) } as never)
   withHooks(policy, {
-    forCall: ({ [key]: duration = limit.millis }) =>
-      duration === Infinity ? undefined : wrapWith(limitOf({ duration, abandon: limit.abandon })),
+    forCall: ({ [key]: duration = live.timeLimit.millis }) =>
+      duration === Infinity ? undefined : wrapWith(limitOf({ duration, abandon: live.timeLimit.abandon })),
     // A call that is running keeps the time that it started with.
-    update: (next: Settings) => void (limit = limitOf(inLongForm(next)))
+    update: (next: Settings) => void (live.timeLimit = limitOf(inLongForm(next)))
   })
   return Effect.as(register(kind, reporter.name, clock), policy)
 }
