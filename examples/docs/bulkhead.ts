@@ -1,16 +1,25 @@
-import { Effect, Stream } from "effect"
-import { Bulkhead } from "effect-bulkhead"
+import { Effect } from "effect"
+import { Bulkhead, Dependency } from "effect-bulkhead"
 import { query } from "./shop/provider.ts"
 
+// #region usage
+class Search extends Dependency.Service<Search>()("search", {
+  timeout: "2 seconds",
+  bulkhead: { limit: 8, queue: { size: 16, maxWait: "100 millis" } }
+}) {}
+
+const results = query.pipe(Search.protect, Effect.catchTag("BulkheadError", () => Effect.succeed([])))
+// #endregion
+
 await Effect.gen(function*() {
-  // #region usage
-  const bulkhead = yield* Bulkhead.make({ name: "db", limit: 8, queue: { size: 16, maxWait: "100 millis" } })
+  yield* results
+  // #region alone
+  const bulkhead = yield* Bulkhead.make({ name: "db", limit: 8 })
 
-  // A permit for an effect, for a Scope, and for a Stream.
-  yield* bulkhead(query)
-  yield* Effect.scoped(Effect.andThen(bulkhead.scoped, query))
-  yield* Stream.runDrain(bulkhead.stream(Stream.fromEffect(query)))
-
-  yield* bulkhead(query).pipe(Effect.catchReason("BulkheadError", "Full", () => Effect.succeed([])))
+  yield* bulkhead(query) // A permit for one Effect.
+  yield* bulkhead.scoped // A permit until the Scope closes.
+  yield* bulkhead.resize(12)
+  const { active, queued, rejected } = yield* bulkhead.stats
   // #endregion
-}).pipe(Effect.scoped, Effect.runPromise)
+  yield* Effect.log({ active, queued, rejected })
+}).pipe(Effect.scoped, Effect.provide(Search.layer), Effect.runPromise)

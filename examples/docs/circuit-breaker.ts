@@ -1,33 +1,23 @@
-import { Effect, Schedule } from "effect"
-import { CircuitBreaker, Dependency } from "effect-bulkhead"
+import { Effect } from "effect"
+import { Dependency } from "effect-bulkhead"
+import { quote } from "./shop/provider.ts"
 
-const quote = Effect.succeed(499)
 const post = (url: URL) => Effect.log(`POST ${url.href}`)
 
-const alone = Effect.gen(function*() {
-  // #region usage
-  const breaker = yield* CircuitBreaker.make({
-    name: "delivery",
-    window: { duration: "30 seconds" },
-    slowCall: { duration: "1 second", rate: 0.8 },
-    openFor: Schedule.min([Schedule.exponential("5 seconds"), Schedule.spaced("2 minutes")])
-  })
-  yield* breaker(quote)
-
-  yield* breaker.forceOpen
-  yield* Effect.log(yield* breaker.state) // ForcedOpen
-  yield* breaker.reset
-  // #endregion
-})
+// #region usage
+class Delivery extends Dependency.Service<Delivery>()("delivery", {
+  timeout: "2 seconds",
+  breaker: { window: { calls: 100 }, minimumCalls: 20, failureRate: 0.5, openFor: "30 seconds", probes: 3 }
+}) {}
+// #endregion
 
 // #region keys
-class Webhooks extends Dependency.Service<Webhooks>()("webhooks", { timeout: "5 seconds", breaker: {} }) {}
+class Webhooks extends Dependency.Service<Webhooks>()("webhooks", { timeout: "5 seconds", breaker: { per: "key" } }) {}
 
 const deliver = (url: URL) => post(url).pipe(Webhooks.with({ key: url.host }))
 // #endregion
 
-await Effect.all([alone, deliver(new URL("https://example.com/orders"))]).pipe(
-  Effect.scoped,
-  Effect.provide(Webhooks.layer),
+await Effect.all([Delivery.protect(quote), deliver(new URL("https://example.com/orders"))]).pipe(
+  Effect.provide([Delivery.layer, Webhooks.layer]),
   Effect.runPromise
 )

@@ -1,29 +1,34 @@
-import { Effect, Stream } from "effect"
-import { Dependency, Fallback } from "effect-bulkhead"
-import { Throttle } from "../throttle/Throttle.ts"
-
-const query = Effect.succeed(["boots"])
+import { Effect } from "effect"
+import { Dependency, Guard } from "effect-bulkhead"
+import { deepStrictEqual } from "node:assert"
+import { query } from "./shop/provider.ts"
 
 // #region usage
-class Search extends Dependency.Service<Search>()("search", {
-  timeout: "1 second",
-  guards: [Throttle({ k: 1.5 })]
-}) {}
-
-// Before the fallback, it fails with TimeoutError | GuardError<"search", "throttle", "Throttled" | ...>
-const results = query.pipe(Search.protect, Fallback.when(Search.refused, () => Effect.succeed([])))
-
-const alone = Effect.gen(function*() {
-  const throttle = yield* Throttle.make({ name: "suggestions" })
-  yield* throttle(query)
-  yield* Stream.runDrain(throttle.stream(Stream.make("b", "bo")))
-  return yield* throttle.stats // { admitted: 2, rejected: 0, gauges: { refusalRate: 0 }, ... }
+const Cap = Guard.define("cap", {
+  options: { max: Guard.number({ default: 10, min: 0 }) },
+  reasons: { Busy: "takes only urgent calls for now" },
+  make: ({ max }) => {
+    let running = 0
+    return {
+      decide: (call) => {
+        if (running >= max && call.priority !== "high") return Guard.refuse("Busy", "1 second")
+        running++
+        return Guard.admit({ release: () => running-- })
+      },
+      update: (options) => max = options.max,
+      gauges: { running: () => running }
+    }
+  }
 })
+
+class Exports extends Dependency.Service<Exports>()("exports", { guards: [Cap({ max: 1 })] }) {}
 // #endregion
 
-await Effect.all([results, alone]).pipe(
-  Effect.flatMap(Effect.log),
-  Effect.scoped,
-  Effect.provide(Search.layer),
-  Effect.runPromise
-)
+const call = (priority: "normal" | "high") =>
+  query.pipe(
+    Exports.with({ priority }),
+    Effect.match({ onSuccess: () => "ran", onFailure: ({ reason }) => reason._tag })
+  )
+
+const calls = Effect.forEach(["normal", "normal", "high"] as const, call, { concurrency: "unbounded" })
+deepStrictEqual(await Effect.runPromise(Effect.provide(calls, Exports.layer)), ["ran", "Busy", "ran"])

@@ -1,5 +1,5 @@
 import { Effect } from "effect"
-import { Bulkhead, Dependency } from "effect-bulkhead"
+import { Dependency } from "effect-bulkhead"
 import { Arrivals, FakeDependency, Latency, Report, Simulation } from "effect-bulkhead/testing"
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
@@ -38,22 +38,7 @@ const simulation = Effect.gen(function*() {
 
 const result = await Effect.runPromise(simulation)
 console.log(result)
-console.log(result.between("20 seconds", "40 seconds").workloads.queries.amplification)
 // #endregion
-
-// #region values
-const withValues = Simulation.run(Effect.gen(function*() {
-  const bulkhead = yield* Bulkhead.make({ name: "db", limit: 8, queue: { size: 50, maxWait: "1 second" } })
-  const db = yield* FakeDependency.make({ name: "db", latency: Latency.exponential("60 millis") })
-  return {
-    duration: "20 seconds",
-    workloads: { reads: { arrivals: Arrivals.poisson(100), run: bulkhead(db.call) } },
-    gauges: { queued: Effect.map(bulkhead.stats, (stats) => stats.queued) },
-    script: Effect.delay(bulkhead.resize(4), "10 seconds")
-  }
-}))
-// #endregion
-console.log(await Effect.runPromise(withValues))
 
 // #region report
 const page = await Effect.runPromise(Report.html(result, { title: "Search under load" }))

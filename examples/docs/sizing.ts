@@ -15,8 +15,7 @@ const sweep = Effect.gen(function*() {
     checkout: { arrivals: Arrivals.poisson(100), run: Effect.sleep("50 millis").pipe(Handlers.protect) }
   }
   return yield* Sizing.sweep({
-    limits: [4, 8, 16, 32, 40],
-    sharedPool: 40,
+    limits: [4, 8, 16, 32],
     scenario: (limit) => ({
       duration: "2 minutes",
       layer: Layer.merge(Handlers.layer, Delivery.layerWith({ bulkhead: { limit } })),
@@ -29,12 +28,6 @@ console.log(await Effect.runPromise(sweep))
 // #endregion
 
 // #region review
-const findings = Sizing.review({
-  limit: 16,
-  connectionPool: 10,
-  instances: 6,
-  rolloutOverlap: 2,
-  providerCapacity: 100
-})
-for (const { message } of findings) console.log(message)
+const findings = Sizing.review({ limit: 16, connectionPool: 10, instances: 6, providerCapacity: 100 })
 // #endregion
+for (const { message } of findings) console.log(message)

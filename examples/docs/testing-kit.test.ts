@@ -1,7 +1,28 @@
 import { assert, it } from "@effect/vitest"
 import { Effect, Fiber } from "effect"
 import { Bulkhead, CircuitBreaker } from "effect-bulkhead"
-import { Chaos, FakeDependency } from "effect-bulkhead/testing"
+import { Arrivals, Chaos, Check, FakeDependency, Simulation } from "effect-bulkhead/testing"
+import { Api, estimate, layer } from "./guide/shop.ts"
+
+// #region containment
+it.effect("checkout survives a slow courier", () =>
+  Effect.gen(function*() {
+    const courier = yield* FakeDependency.make({
+      latency: "50 millis",
+      changes: [{ at: "10 seconds", latency: "8 seconds" }]
+    })
+    const result = yield* Simulation.run({
+      duration: "30 seconds",
+      layer,
+      workloads: {
+        estimate: { arrivals: Arrivals.poisson(100), run: Api.protect(estimate(courier.promise)) },
+        checkout: { arrivals: Arrivals.poisson(20), run: Api.protect(Effect.sleep("20 millis")) }
+      }
+    })
+    yield* Check.contained(result, { workload: "checkout", whileSick: "courier", p99: "50 millis" })
+    yield* Check.noLeaks(result)
+  }))
+// #endregion
 
 // #region by-hand
 it.effect("a call that ignores cancellation keeps its permit", () =>
