@@ -1,6 +1,6 @@
 import { assert } from "@effect/vitest"
 import { Effect } from "effect"
-import { Execution } from "effect-bulkhead"
+import { Bulkhead, Execution } from "effect-bulkhead"
 import { Jobs } from "effect-bulkhead/workers"
 import { limitOf, make, pass, testIn } from "../workers/jobsSupport.ts"
 import { all, callEach, makeBreaker, repeated } from "./support.ts"
@@ -30,4 +30,15 @@ testIn(Jobs.layerMemory)("a backlog of jobs for a dead key does not hold up a he
   yield* Effect.forEach([...repeated(1100, 1), 2], (job) => jobs.offer(job))
   for (let turn = 0; turn < 2000 && !jobs.log.includes("2 Succeeded #1"); turn++) yield* pass(1)
   assert.include(jobs.log, "2 Succeeded #1")
+})
+
+testIn(Jobs.layerMemory)("a backlog of jobs for a full key holds up no other, and is worked off in time", function*() {
+  const hosts = yield* Bulkhead.make({ name: "hosts", limit: 100, perKey: { limit: 4 } })
+  const jobs = yield* make(yield* limitOf(100), (key) => hosts.with({ key })(Effect.sleep(100)), { maxAttempts: 1 })
+  yield* Effect.forEach([...repeated(100, 1), 2], (job) => jobs.offer(job))
+  for (let turn = 0; turn < 50 && !jobs.log.includes("2 Succeeded #1"); turn++) yield* pass(20)
+  assert.include(jobs.log, "2 Succeeded #1")
+  // Four at a time, they need 2.5 seconds.
+  yield* pass(20_000)
+  assert.strictEqual((yield* jobs.stats).succeeded, 101)
 })

@@ -101,7 +101,8 @@ for (const [name, store] of Object.entries(stores)) {
       const jobs = yield* make(yield* limitOf(1), run, { maxAttempts: 3 })
       yield* jobs.offer(1)
       yield* pass(HOUR)
-      assert.lengthOf(times, 14)
+      // The waits double, each scattered by up to half.
+      assert.oneOf(times.length, [14, 15])
       yield* pass(30 * HOUR)
       assert.lengthOf(times, 43)
       assert.isAbove(times[40], 24 * HOUR)

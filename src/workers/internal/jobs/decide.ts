@@ -61,11 +61,14 @@ export type Next =
   /** None is spent. The store keeps the job for `delay`, or without one this process holds it. */
   | { readonly _tag: "putBack"; readonly note: Note; readonly delay?: number }
 
-export const nextAfter = (rules: Rules, delivery: Delivery, setback: Setback, now: number): Next => {
+/** `random` is from 0 to 1. */
+export const nextAfter = (rules: Rules, delivery: Delivery, setback: Setback, now: number, random: number): Next => {
   const { note, number } = delivery
   const isLast = attemptsOf(delivery) >= rules.maxAttempts
   if (setback._tag === "turnedAway" && note.putBacks < MAX_PUT_BACKS) {
-    const delay = Math.max(setback.retryAfter, Math.min(FIRST_BACKOFF_MILLIS * 2 ** note.putBacks, MAX_BACKOFF_MILLIS))
+    const scatter = setback.refuser?.isCrowded === true ? 0.5 + random : 1
+    const backoff = Math.min(Math.ceil(FIRST_BACKOFF_MILLIS * 2 ** note.putBacks * scatter), MAX_BACKOFF_MILLIS)
+    const delay = Math.max(setback.retryAfter, backoff)
     const held = { ...note, putBacks: note.putBacks + 1, notBefore: now + delay, refuser: setback.refuser }
     // A process holds only so many jobs, and those of one dead key must not take every place.
     const goesToStore = rules.sharedNotes && setback.refuser?.isForOnePart === true

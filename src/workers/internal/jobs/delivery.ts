@@ -1,6 +1,7 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Random from "effect/Random"
 import type * as Schedule from "effect/Schedule"
 import type { Claim } from "./Claim.ts"
 import type { Take } from "./consumer.ts"
@@ -58,7 +59,7 @@ export const makeTake = <Job>(queue: JobQueue<Job>, handler: Handler<Job>, { sta
       const conclude = Effect.fnUntraced(function*(setback: Setback): Effect.fn.Return<Settlement> {
         const { cause } = setback
         const now = yield* Clock.currentTimeMillis
-        const next = nextAfter(handler, delivery, setback, now)
+        const next = nextAfter(handler, delivery, setback, now, yield* Random.next)
         const failure = `${subject} failed on attempt ${attempt.attempts} of ${maxAttempts}`
         stats[next._tag]++
         const wasRefused = setback._tag === "turnedAway" || setback._tag === "refusedByItself"
