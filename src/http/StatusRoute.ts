@@ -16,7 +16,7 @@ const headers = { "cache-control": "no-store" }
 export interface Options {
   /** Default: `"/status"`. */
   readonly path?: HttpRouter.PathInput | undefined
-  /** Names the keys of holders and of the worst circuits. Keys are often tenants, addresses or tokens. Default: `false`. */
+  /** Shows keys and guards' text options, which are often tenants, addresses or tokens. Default: `false`. */
   readonly showKeys?: boolean | undefined
   /** Gives the text of each compartment's last error, which can quote a query or a URL. Default: `false`. */
   readonly showErrors?: boolean | undefined

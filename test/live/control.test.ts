@@ -122,6 +122,7 @@ describe("Control", () => {
         assert.strictEqual((yield* compartment("delivery")).bulkhead!.limit, 5)
         assert.deepStrictEqual(logs.filter((line) => line.includes("Options")), [
           `Info Options of "delivery": bulkhead.limit changed from 4 (environment) to 6 (control)`,
+          `Warn Options of "delivery": the new bulkhead.limit (update) is not in force, as 6 (control) lies over it`,
           `Info Options of "delivery": bulkhead.limit changed from 6 (control) to 5 (update)`
         ])
       }).pipe(Effect.provide(Delivery.layerConfig.pipe(

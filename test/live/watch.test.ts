@@ -43,7 +43,6 @@ const limitOf = (name: string) => Effect.map(compartment(name), ({ bulkhead }) =
 const limitBecomes = (limit: number) => until(Effect.map(limitOf("delivery"), (now) => now === limit))
 const problems = Effect.map(compartment("delivery"), ({ problems }) => problems.join())
 const problemHas = (text: string) => until(Effect.map(problems, (now) => now.includes(text)))
-const changesIn = (logs: Array<string>) => logs.filter((line) => !line.includes("resized"))
 
 describe("a watched file", () => {
   liveTest("is applied beneath the environment, and an option that leaves it goes back to the code's", function*() {
@@ -51,6 +50,16 @@ describe("a watched file", () => {
     writeFileSync(path, limits(12, 5))
     yield* limitBecomes(12)
     assert.deepStrictEqual([yield* limitOf("payments"), yield* optionOf("delivery", "timeout")], [30, "2s (code)"])
+  })
+
+  liveTest("says so when an edit lies beneath another source", function*({ logs }) {
+    const path = yield* watching(limits(9), { PAYMENTS_BULKHEAD_LIMIT: "30" })
+    writeFileSync(path, limits(10, 5))
+    yield* limitBecomes(10)
+    assert.deepStrictEqual(logs, [
+      `Info Options of "delivery": bulkhead.limit changed from 9 (file) to 10 (file)`,
+      `Warn Options of "payments": the new bulkhead.limit (file) is not in force, as 30 (environment) lies over it`
+    ])
   })
 
   liveTest("survives an editor that moves it away and renames a new one into place", function*({ logs }) {
@@ -62,7 +71,7 @@ describe("a watched file", () => {
       renameSync(`${path}.new`, path)
       yield* limitBecomes(limit)
     }
-    assert.deepStrictEqual(changesIn(logs), [
+    assert.deepStrictEqual(logs, [
       `Info Options of "delivery": bulkhead.limit changed from 9 (file) to 10 (file)`,
       `Info Options of "delivery": bulkhead.limit changed from 10 (file) to 11 (file)`
     ])
@@ -92,7 +101,7 @@ describe("a watched file", () => {
     yield* realSleep(700)
     writeFileSync(path, limits(120, 21))
     yield* limitBecomes(120)
-    assert.lengthOf(changesIn(logs), 1)
+    assert.lengthOf(logs, 1)
   })
 
   liveTest("changes no dependency if it is wrong for one, says so once, and recovers", function*({ logs }) {

@@ -34,16 +34,21 @@ const withOrigin = ({ message, path }: Problem, entry: Entry | undefined): Probl
   return { path, message: origin === undefined ? message : `${message} (from ${origin})` }
 }
 
+/** For the value of a duration. */
+export const needsUnit = (path: Path, value: unknown): Problem | undefined => {
+  const bare = parseNumber(value) ?? 0
+  return bare > 0 && bare < MIN_BARE_MILLIS
+    ? { path, message: `"${String(value)}" needs a unit; write "${bare}s" for seconds or "${bare}ms" for milliseconds` }
+    : undefined
+}
+
 /** What is wrong with text that the option would take, but perhaps not as it was meant. */
 export const ambiguity = ({ accepts, kind, path }: Setting, value: string): Problem | undefined => {
   const thousands = /^[1-9]\d{0,2}\.\d{3}$/.test(value) ? value.replace(".", "") : undefined
   if (thousands !== undefined && kind !== "duration" && accepts(thousands)) {
     return { path, message: `"${value}" is ambiguous; write ${thousands} or ${Number(value)}` }
   }
-  const bare = kind === "duration" ? parseNumber(value) ?? 0 : 0
-  return bare > 0 && bare < MIN_BARE_MILLIS
-    ? { path, message: `"${value}" needs a unit; write "${bare}s" for seconds or "${bare}ms" for milliseconds` }
-    : undefined
+  return kind === "duration" ? needsUnit(path, value) : undefined
 }
 
 const problemOf = ({ entry: { value }, setting }: Override): Problem | undefined => {

@@ -27,15 +27,16 @@ type Ast = Schema.Top["ast"]
 const child = (value: unknown, key: string): unknown => Predicate.hasProperty(value, key) ? value[key] : undefined
 
 /** The keys of a record, such as partitions, are the ones in the code, which the compiler knows by name. */
-const fieldsOf = (ast: Ast, value: unknown, path: Path): Array<readonly [Path, Ast]> => {
-  if (ast._tag === "Undefined") return []
-  if (ast._tag === "Union") return ast.types.flatMap((member) => fieldsOf(member, value, path))
-  if (ast._tag !== "Objects") return [[path, ast]]
-  const keys = Predicate.isObject(value) ? Object.keys(value) : []
-  return [
-    ...ast.propertySignatures.map(({ name, type }) => [String(name), type] as const),
-    ...ast.indexSignatures.flatMap(({ type }) => keys.map((key) => [key, type] as const))
-  ].flatMap(([key, type]) => fieldsOf(type, child(value, key), [...path, key]))
+const fieldsOf = (ast: Ast, value: unknown, path: Path, found: Array<[Path, Ast]> = []): Array<[Path, Ast]> => {
+  const add = (key: string, type: Ast) => fieldsOf(type, child(value, key), [...path, key], found)
+  if (ast._tag === "Union") ast.types.forEach((member) => fieldsOf(member, value, path, found))
+  else if (ast._tag === "Objects") {
+    for (const { name, type } of ast.propertySignatures) add(String(name), type)
+    for (const { type } of ast.indexSignatures) {
+      for (const key of Predicate.isObject(value) ? Object.keys(value) : []) add(key, type)
+    }
+  } else if (ast._tag !== "Undefined") found.push([path, ast])
+  return found
 }
 
 export const startsWith = (path: Path, start: Path): boolean => start.every((key, i) => path[i] === key)
@@ -50,13 +51,14 @@ export const makeTarget = (
   fixed: ReadonlyArray<string> = []
 ): Target => {
   const fields = fieldsOf(schema.ast, base, [])
-  const policies = new Set(fields.flatMap(([path]) => path.length > 1 ? [path[0]] : []))
+  const policies = new Set(fields.filter(([path]) => path.length > 1).map(([path]) => path[0]))
   const settings = fields.map(([path, ast]): Setting => ({
     path,
-    kind: fixed.includes(path.join(".")) ? "code" : kindOf(ast),
+    kind: fixed.length > 0 && fixed.includes(path.join(".")) ? "code" : kindOf(ast),
     available: !policies.has(path[0]) || child(base, path[0]) !== undefined,
     accepts: (value) => valueOf(Schema.make<Schema.Codec<unknown, unknown>>(ast), value) !== undefined
   }))
-  const byKey = new Map(settings.map((setting) => [joined(setting.path), setting]))
-  return { name, settings, find: (keys) => byKey.get(joined(keys)) }
+  let byKey: Map<string, Setting> | undefined
+  const find = (keys: Path) => (byKey ??= new Map(settings.map((each) => [joined(each.path), each]))).get(joined(keys))
+  return { name, settings, find }
 }

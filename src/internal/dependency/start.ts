@@ -6,18 +6,19 @@ import { keepLive } from "../config/live/keepLive.ts"
 import type { LiveOptions } from "../config/live/LiveOptions.ts"
 import { watchedFileOf } from "../config/live/WatchedFile.ts"
 import { sourcesOf } from "../config/sources.ts"
+import { defaultsFor } from "../kernel/Definition.ts"
 import { assemble, type Service } from "./assemble.ts"
-import { schemaOf } from "./definitions.ts"
+import { type Checked, schemaOf } from "./definitions.ts"
 import type { Plan } from "./options.ts"
 
 export interface LiveService extends Omit<Service, "reconfigure"> {
   readonly update: (changes: unknown) => Effect.Effect<void, ChangeError>
 }
 
-const defaultsOf = ({ definitions }: Plan): object => ({
+const defaultsOf = ({ definitions }: Plan) => (options: Checked): object => ({
   mode: "enforce",
   idempotent: false,
-  ...Object.fromEntries(definitions.map(({ defaults, key }) => [key, defaults]))
+  ...Object.fromEntries(definitions.map((each) => [each.key, defaultsFor(each, options[each.key])]))
 })
 
 /** Makes a dependency whose options follow its watched files, `update` and `Control`. */

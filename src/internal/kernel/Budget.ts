@@ -8,6 +8,8 @@ const WINDOW = 11_000
 const CALLS = 0
 const EXTRAS = 1
 
+export const DEFAULT_BUDGET = { ratio: 0.2, minimum: 100 }
+
 export const budgetOptions = Schema.Struct({
   /** Default: 0.2. */
   ratio: Schema.optional(F.rate),
@@ -25,8 +27,8 @@ export class Budget {
 
   /** One call can always use all of its `times`. What was spent stays spent. */
   set(options: BudgetOptions, times: number): this {
-    this.ratio = options.ratio ?? 0.2
-    this.minimum = Math.max(options.minimum ?? 100, times)
+    this.ratio = options.ratio ?? DEFAULT_BUDGET.ratio
+    this.minimum = Math.max(options.minimum ?? DEFAULT_BUDGET.minimum, times)
     return this
   }
 

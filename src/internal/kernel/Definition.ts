@@ -34,11 +34,14 @@ export interface Definition<Options = never> {
   readonly key: string
   readonly schema: Schema.Codec<unknown, unknown>
   /** The checked values of options that are left out, for the status to show. */
-  readonly defaults?: object | undefined
+  readonly defaults?: object | ((options: Options) => object) | undefined
   /** It is made even where the key is absent, as a single call can ask for it. */
   readonly always?: boolean
   readonly make: (options: Options, owner: Owner) => Effect.Effect<Wrap, unknown, unknown>
 }
+
+export const defaultsFor = ({ defaults }: Pick<Definition, "defaults">, options: unknown): object | undefined =>
+  typeof defaults === "function" ? options === undefined ? undefined : defaults(options as never) : defaults
 
 /** What a dependency can ask of a policy, beyond applying it. */
 export interface Hooks {
@@ -50,6 +53,8 @@ export interface Hooks {
   readonly update?: (options: never, owner: Owner) => void
   /** Comes before `update`, for each of its options that was given, changed or not. That ends what was set by hand. */
   readonly overrule?: (option: string) => void
+  /** The options that a `resize` has replaced, for as long as it holds. */
+  readonly resized?: () => object | undefined
   /** Its error for a call that comes after the dependency has closed. */
   readonly refuseAsClosed?: (caller: AnyFiber) => unknown
   /** Closes with the dependency, once that has no calls left or no time. */

@@ -5,7 +5,7 @@ import { type Timer, Timers } from "../runtime/Timers.ts"
 import type { Frame } from "./Frame.ts"
 import { asCall } from "./origin.ts"
 
-const DEFAULT_STUCK_AFTER = 60_000
+export const DEFAULT_STUCK_AFTER = 60_000
 
 interface Entry {
   readonly frame: Frame

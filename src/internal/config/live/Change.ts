@@ -5,7 +5,7 @@ import { parseMillis } from "../../options/parse.ts"
 import type { Path } from "../settings.ts"
 
 /** Where a value comes from, lowest first. `"provider"` is a `ConfigProvider` that is neither of those beside it. */
-export const SOURCES = ["default", "code", "file", "provider", "environment", "update", "control"] as const
+export const SOURCES = ["default", "code", "file", "provider", "environment", "update", "control", "resize"] as const
 
 export type Source = typeof SOURCES[number]
 
@@ -36,13 +36,16 @@ const isDuration = (value: unknown, path: Path): boolean =>
     ? (path.length > 1 || TOP_LEVEL_DURATIONS.includes(path[0])) && Object.keys(value).every((key) => UNIT.test(key))
     : Duration.isDuration(value) || typeof value === "bigint" || Array.isArray(value)
 
-/** Each value in `patch`, in a form that JSON keeps. It needs no Schema, as a process may change what only others run. */
+/**
+ * Each value in `patch`, in a form that JSON keeps. It needs no Schema, as a process may change what only others run.
+ * Only a key at the top level is split at its dots, as a partition's name may have some.
+ */
 export const assignmentsOf = (patch: unknown, path: Path = []): Array<Assignment> => {
   const millis = isDuration(patch, path) ? parseMillis(patch) : undefined
   if (millis !== undefined) return [{ path, value: millis === Infinity ? "Infinity" : `${millis}ms` }]
   if (isPlain(patch) && path.length < MAX_DEPTH) {
     return Object.entries(patch).flatMap(([key, value]) =>
-      value === undefined ? [] : assignmentsOf(value, [...path, key])
+      value === undefined ? [] : assignmentsOf(value, path.length === 0 ? key.split(".") : [...path, key])
     )
   }
   return [{ path, value: typeof patch === "number" && !Number.isFinite(patch) ? String(patch) : patch }]

@@ -9,13 +9,15 @@ import { sleepInBackground } from "../../runtime/background.ts"
 import { type AnyFiber, clockOf, EPSILON, nowOn } from "../../runtime/clock.ts"
 import { startFiber } from "../../runtime/fibers.ts"
 import { assignmentsOf, type Change, withChange } from "./Change.ts"
-import { differences, type Effective } from "./effective.ts"
+import { differences, type Effective, overridden } from "./effective.ts"
 import { type Layers, type Resolved, Stack, type Subject } from "./Stack.ts"
 
 /** The options of one running dependency or policy. Every change passes through here in one synchronous step. */
 export class LiveOptions<A = unknown> {
   /** Told after each change, which may have made room for a file that was refused. */
   onChange: (() => void) | undefined = undefined
+  /** The options that a `resize` has replaced. */
+  resized: (() => object) | undefined = undefined
   private readonly subject: Subject<A>
   private readonly stack: Stack<A>
   private readonly reporter: Reporter
@@ -66,9 +68,13 @@ export class LiveOptions<A = unknown> {
 
   get status(): Part {
     const { now } = this
+    const values = assignmentsOf(this.resized?.() ?? {})
+    const effective = values.length === 0
+      ? this.effective
+      : this.stack.describe(this.resolved, [{ source: "resize", values }])
     return {
       scope: this.subject.scope ?? "process",
-      options: this.effective.map(({ expiresAt, ...option }) =>
+      options: effective.map(({ expiresAt, ...option }) =>
         expiresAt === undefined ? option : { ...option, expiresInMillis: Math.max(0, Math.round(expiresAt - now)) }
       ),
       problems: [...this.troubles.values()]
@@ -112,6 +118,7 @@ export class LiveOptions<A = unknown> {
   set(layers: Partial<Layers>, cause?: Change): void {
     const { now } = this
     const before = this.effective
+    const { configured, updates } = this.layers
     const next = { ...this.layers, ...layers }
     this.layers = { ...next, controls: next.controls.filter(({ expiresAt = Infinity }) => expiresAt > now + EPSILON) }
     this.resolved = this.stack.resolve(this.layers)
@@ -120,6 +127,10 @@ export class LiveOptions<A = unknown> {
     for (const { path, sentence } of changes) {
       this.given.add(path)
       this.reporter.log(Effect.logInfo(`${this.label}: ${sentence}`))
+    }
+    const beneath = [...next.configured, ...next.updates]
+    for (const sentence of overridden([...configured, ...updates], beneath, this.effective, now)) {
+      this.reporter.log(Effect.logWarning(`${this.label}: ${sentence}`))
     }
     for (const { path } of cause?.values ?? []) this.given.add(path.join("."))
     const { problems } = this.resolved

@@ -16,7 +16,7 @@ export interface Subject<A> {
   /** Options, such as `"bulkhead.limit"`, that stay as its code has them. */
   readonly fixed?: ReadonlyArray<string> | undefined
   /** Only to be shown: each policy applies its own. */
-  readonly defaults?: object | undefined
+  readonly defaults?: ((options: A) => object) | undefined
 }
 
 /** What lies over the code, lowest first. */
@@ -46,8 +46,8 @@ export class Stack<A> {
   }
 
   /** What is wrong with a change by itself. */
-  vet({ values }: Pick<Change, "values">): Array<Problem> {
-    const problems = values.flatMap((assignment) => problemOf(this.target, assignment) ?? [])
+  vet({ source, values }: Change): Array<Problem> {
+    const problems = values.flatMap((assignment) => problemOf(this.target, assignment, source) ?? [])
     return [...new Map(problems.map((problem) => [JSON.stringify(problem), problem])).values()]
   }
 
@@ -79,9 +79,11 @@ export class Stack<A> {
     }
   }
 
-  describe({ layers, options }: Resolved<A>): Array<Effective> {
+  /** `over` lies over every layer, and needs no check. */
+  describe({ layers, options }: Resolved<A>, over: ReadonlyArray<Change> = []): Array<Effective> {
     const { base, defaults } = this.subject
-    return effectiveOptions(this.target, { base, defaults, options }, inOrder(layers))
+    const all = { base, defaults: defaults?.(options), options: underChanges(options, over) }
+    return effectiveOptions(this.target, all, [...inOrder(layers), ...over])
   }
 
   private get target(): Target {

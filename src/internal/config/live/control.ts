@@ -4,8 +4,10 @@ import * as Schema from "effect/Schema"
 import { type Registry, registryOf } from "../../compartment/Registry.ts"
 import { decode } from "../../options/check.ts"
 import * as F from "../../options/fields.ts"
-import { closest, isMisspelling } from "../../options/suggest.ts"
+import { valueAt } from "../../options/merge.ts"
+import { canonical, closest, isMisspelling } from "../../options/suggest.ts"
 import { breakerKind } from "../../policies/breaker/telemetry.ts"
+import { needsUnit } from "../apply.ts"
 import { assignmentsOf, type Change, withChange, without } from "./Change.ts"
 import { ChangeError, invalidChange } from "./ChangeError.ts"
 import { channelOf, type Edit, impose, livesOf, namesIn, shareOf } from "./channel.ts"
@@ -29,8 +31,9 @@ const inRegistry = (
     const names = namesIn(registry)
     const channel = channelOf(registry)
     // In a fleet the name may be that of another process's dependency.
+    const isMeant = (known: string) => canonical(name) === canonical(known) || isMisspelling(name, known)
     const isForOthers = channel !== undefined &&
-      (channel.controlsOf(name, 0).length > 0 || !names.some((known) => isMisspelling(name, known)))
+      (channel.controlsOf(name, 0).length > 0 || !names.some(isMeant))
     if (isForOthers) return use(registry, all)
     const meant = closest(name, names)
     const reason = { _tag: "UnknownName" as const, ...meant !== undefined && { closest: meant } }
@@ -49,6 +52,8 @@ export const set = (name: string, patch: unknown, options: unknown = {}): Effect
   inRegistry(name, (registry, all) => {
     const checked = decode(setOptions, options)
     if (Result.isFailure(checked)) return Effect.fail(invalidChange(name, checked.failure))
+    const bare = needsUnit(["expiresIn"], valueAt(options, ["expiresIn"]))
+    if (bare !== undefined) return Effect.fail(invalidChange(name, [bare]))
     const control: Change = { source: "control", values: assignmentsOf(patch) }
     const problems = all.length === 0
       ? control.values.flatMap((assignment) => problemOfForm(assignment) ?? [])

@@ -44,25 +44,48 @@ export const effectiveOptions = (
     changes.map((change) => ({ values: change.values.map(({ path }) => ({ path, value: new Origin(change) })) }))
   )
   const all = merge(defaults, options)
-  return target.settings.flatMap((setting): Array<Effective> => {
-    const value = valueAt(all, setting.path)
-    if (value === undefined || isPlain(value) || setting.kind === "code" || !setting.available) return []
-    // A Schedule or a shared budget has fields of its own, which are no options.
-    if (!isPlain(valueAt(all, setting.path.slice(0, -1)))) return []
-    const origin = valueAt(origins, setting.path)
-    const { expiresAt, source } = origin instanceof Origin
-      ? origin.change
-      : { source: origin === undefined ? "default" as const : "code" as const, expiresAt: undefined }
-    return [{ path: setting.path.join("."), value: shown(setting, value), source, expiresAt }]
-  })
+  return target.settings.filter(({ available, kind }) => available && kind !== "code").flatMap(
+    (setting): Array<Effective> => {
+      const value = valueAt(all, setting.path)
+      if (value === undefined || isPlain(value)) return []
+      // A Schedule or a shared budget has fields of its own, which are no options.
+      if (!isPlain(valueAt(all, setting.path.slice(0, -1)))) return []
+      const origin = valueAt(origins, setting.path)
+      const { expiresAt, source } = origin instanceof Origin
+        ? origin.change
+        : { source: origin === undefined ? "default" as const : "code" as const, expiresAt: undefined }
+      return [{ path: setting.path.join("."), value: shown(setting, value), source, expiresAt }]
+    }
+  )
 }
+
+/** A value takes a moment to come from the store, and an hour should still read as one. */
+const rounded = (millis: number): number => millis > 10_000 ? Math.round(millis / 1000) * 1000 : millis
 
 const describe = (option: Effective | undefined, now: number): string => {
   if (option === undefined) return "unset"
   const { expiresAt = -Infinity, source, value } = option
-  const lasting = expiresAt > now ? `, for ${formatMillis(expiresAt - now)}` : ""
+  const lasting = expiresAt > now ? `, for ${formatMillis(rounded(expiresAt - now))}` : ""
   // Quoted, so that an operator's text cannot pass for a line of the log.
   return `${/^[\w .%-]+$/.test(String(value)) ? value : JSON.stringify(value)} (${source}${lasting})`
+}
+
+/** A sentence for each value that is new in `after`, and that a higher source keeps from being in force. */
+export const overridden = (
+  before: ReadonlyArray<Change>,
+  after: ReadonlyArray<Change>,
+  effective: ReadonlyArray<Effective>,
+  now: number
+): Array<string> => {
+  const valuesIn = (changes: ReadonlyArray<Change>) =>
+    changes.flatMap(({ source, values }) => values.map(({ path, value }) => ({ source, path: path.join("."), value })))
+  const known = new Set(valuesIn(before).map((each) => JSON.stringify(each)))
+  return valuesIn(after).filter((each) => !known.has(JSON.stringify(each))).flatMap(({ path, source }) => {
+    const over = effective.find((option) => option.path === path)
+    return over !== undefined && SOURCES.indexOf(over.source) > SOURCES.indexOf(source)
+      ? `the new ${path} (${source}) is not in force, as ${describe(over, now)} lies over it`
+      : []
+  })
 }
 
 /** A sentence for each option whose value or source differs. */

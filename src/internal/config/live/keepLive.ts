@@ -34,6 +34,11 @@ export const keepLive = <A, P, E, R>(
     }
     const made = yield* make(live.current)
     const { apply, policies } = follower(made)
+    live.resized = () => ({
+      bulkhead: Predicate.hasProperty(policies, "bulkhead")
+        ? hooksOf(policies.bulkhead as object).resized?.()
+        : undefined
+    })
     live.connect((options, given) => {
       for (const [key, option] of given.map((path) => path.split("."))) {
         if (Predicate.hasProperty(policies, key)) hooksOf(policies[key] as object).overrule?.(option)

@@ -5,7 +5,7 @@ import type * as Scope from "effect/Scope"
 import { Classifier } from "../../compartment/Classifier.ts"
 import type { Part } from "../../compartment/Registry.ts"
 import type { Reporter } from "../../compartment/Reporter.ts"
-import { type Definition, hooksOf } from "../../kernel/Definition.ts"
+import { defaultsFor, type Definition, hooksOf } from "../../kernel/Definition.ts"
 import { keysOf } from "../../options/check.ts"
 import { keepLive } from "./keepLive.ts"
 
@@ -34,7 +34,7 @@ export const standAlone =
       scope,
       schema: Schema.Struct({ [key]: schema }) as Schema.Codec<Readonly<Record<string, object>>, unknown>,
       base: { [key]: own },
-      defaults: { [key]: defaults }
+      defaults: (all: Readonly<Record<string, object>>) => ({ [key]: defaultsFor({ defaults }, all[key]) })
     }
     const owner = { reporter, classifier: Classifier.builtIn, policies: {} }
     const follower = (policy: P) => ({

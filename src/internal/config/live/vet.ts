@@ -1,9 +1,9 @@
 import * as Formatter from "effect/Formatter"
 import type { Problem } from "../../options/check.ts"
 import { unknownKey } from "../../options/suggest.ts"
-import { ambiguity, notInCode } from "../apply.ts"
+import { ambiguity, needsUnit, notInCode } from "../apply.ts"
 import { type Path, startsWith, type Target } from "../settings.ts"
-import { type Assignment, isScalar } from "./Change.ts"
+import { type Assignment, isScalar, type Source } from "./Change.ts"
 
 /** What is wrong with a value whatever option it is for. */
 export const problemOfForm = ({ path, value }: Assignment): Problem | undefined => {
@@ -22,7 +22,7 @@ const choicesUnder = ({ settings }: Target, path: Path): Array<string> => [
 ]
 
 /** What is wrong with a value that the Schema would let through, such as one for a partition that the code lacks. */
-export const problemOf = (target: Target, assignment: Assignment): Problem | undefined => {
+export const problemOf = (target: Target, assignment: Assignment, source: Source): Problem | undefined => {
   const { path, value } = assignment
   if (path.length === 0) return problemOfForm(assignment)
   const above = target.settings.find((setting) => setting.kind === "code" && startsWith(path, setting.path))
@@ -40,5 +40,7 @@ export const problemOf = (target: Target, assignment: Assignment): Problem | und
   if (setting === undefined) {
     return { path, message: `expected keys under it (${choicesUnder(target, path).join(", ")})` }
   }
+  // In code a number is milliseconds, but an operator's comes from a form or from JSON.
+  if (source === "control" && setting.kind === "duration" && typeof value === "number") return needsUnit(path, value)
   return typeof value === "string" ? ambiguity(setting, value) : problemOfForm(assignment)
 }

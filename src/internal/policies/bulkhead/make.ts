@@ -11,6 +11,7 @@ import type { Reporter } from "../../compartment/Reporter.ts"
 import { type CallRules, checkClaim, CLAIM_FIELDS, type ClaimInput } from "../../kernel/Claim.ts"
 import { type Definition, type Owner, withHooks } from "../../kernel/Definition.ts"
 import { guardPolicy } from "../../kernel/GuardRunner.ts"
+import { DEFAULT_STUCK_AFTER } from "../../kernel/Leftovers.ts"
 import { check } from "../../options/check.ts"
 import { clockOf } from "../../runtime/clock.ts"
 import { Limiter } from "./Limiter.ts"
@@ -49,9 +50,12 @@ export const makeBulkhead = <P>(
       }
     }, reporter)
 
-    const announceResize = (): void => {
+    let isResized = false
+
+    /** A change of options has a log line of its own. */
+    const announceResize = (isLogged: boolean): void => {
       const [from, to] = [gate.capacity.limit, limiter.limit]
-      reporter.log(Effect.logInfo(`Bulkhead ${JSON.stringify(name)} resized from ${from} to ${to}`))
+      if (isLogged) reporter.log(Effect.logInfo(`Bulkhead ${JSON.stringify(name)} resized from ${from} to ${to}`))
       reporter.emit({ _tag: "Resized", compartment: name, from, to })
     }
 
@@ -62,7 +66,8 @@ export const makeBulkhead = <P>(
       const checked = yield* check("bulkhead", settings, asked, name)
       limiter.start(checked.limit, reservedBy(partitions))
       limit = checked.limit
-      announceResize()
+      isResized = true
+      announceResize(true)
       gate.resize(limiter.limit, clockOf(yield* Effect.fiber))
     }, Effect.uninterruptible)
 
@@ -76,7 +81,8 @@ export const makeBulkhead = <P>(
       if (startsAnew) limiter.restart(limit, reservedBy(next.partitions))
       else limiter.change(limit, reservedBy(next.partitions))
       gate.update(next, sharesAsBefore ? gate.admission : new Shared(gate, next, gate.admission))
-      if (limiter.limit !== gate.capacity.limit) announceResize()
+      if (limiter.limit !== gate.capacity.limit) announceResize(isResized)
+      isResized &&= !Equal.equals(limit, next.limit)
       gate.resize(limiter.limit, clock)
     }
 
@@ -97,12 +103,13 @@ export const makeBulkhead = <P>(
     })
     return Effect.map(
       openGate<P>(gate, kind, "process", initial, members),
-      (policy) => withHooks(policy, { overrule, update })
+      (policy) => withHooks(policy, { overrule, update, resized: () => isResized ? { limit } : undefined })
     )
   })
 
 export const bulkheadDefinition: Definition<Settings> = {
   key: "bulkhead",
   schema: settings,
+  defaults: { stuckAfter: DEFAULT_STUCK_AFTER },
   make: (options, { classifier, reporter }) => makeBulkhead(options, reporter, classifier)
 }

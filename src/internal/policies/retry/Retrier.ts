@@ -73,7 +73,7 @@ const rulesOf = (options: typeof settings.Type, before?: Rules): Rules => {
   const { baseDelay = defaults.baseDelay, maxDelay = defaults.maxDelay, schedule } = options
   return {
     ...budgetFrom(options.budget, options.times ?? 0, before),
-    times: options.times ?? (schedule === undefined ? 2 : Infinity),
+    times: options.times ?? (schedule === undefined ? defaults.times : Infinity),
     maxDelay,
     schedule: schedule ?? backoff(baseDelay, maxDelay),
     while: options.while

@@ -7,6 +7,7 @@ import type { Classifier } from "../../compartment/Classifier.ts"
 import { type Kind, register } from "../../compartment/Registry.ts"
 import type { Reporter } from "../../compartment/Reporter.ts"
 import { counter } from "../../compartment/series.ts"
+import { DEFAULT_BUDGET } from "../../kernel/Budget.ts"
 import { type Definition, withHooks } from "../../kernel/Definition.ts"
 import { asPolicy, type Wrap, wrapWith } from "../../kernel/policy.ts"
 import { defaults, settings } from "./options.ts"
@@ -61,7 +62,10 @@ const withServices = (context: Context.Context<never>) => (options: Settings): S
 export const retryDefinition: Definition<Settings> = {
   key: "retry",
   schema: settings,
-  defaults,
+  defaults: ({ schedule }: typeof settings.Type) => ({
+    ...schedule === undefined ? defaults : { maxDelay: defaults.maxDelay },
+    budget: DEFAULT_BUDGET
+  }),
   make: (options, { classifier, options: { idempotent }, reporter }) =>
     Effect.contextWith((context: Context.Context<never>) =>
       makeRetry<Wrap>(options, idempotent === true, reporter, classifier, withServices(context))

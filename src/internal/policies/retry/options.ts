@@ -4,7 +4,7 @@ import { classifierFields } from "../../compartment/Classifier.ts"
 import { budgetField } from "../../kernel/Budget.ts"
 import * as F from "../../options/fields.ts"
 
-export const defaults = { baseDelay: 100, maxDelay: 10_000 }
+export const defaults = { times: 2, baseDelay: 100, maxDelay: 10_000 }
 
 export const settings = Schema.Struct({
   /** Retries after the first attempt. Default: 2, or as many as `schedule` gives. */
