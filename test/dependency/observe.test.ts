@@ -212,3 +212,13 @@ for (const mode of ["observe", "off"] as const) {
     { mode }
   )
 }
+
+test("a call is logged as stuck only if it really was interrupted, and then once", ({ logs }) =>
+  Effect.gen(function*() {
+    const call = yield* start(Api.protect(Work.promise(() => new Promise(() => {}))))
+    yield* TestClock.adjust("2 minutes")
+    assert.deepStrictEqual(logs, [])
+    yield* Fiber.interrupt(call)
+    yield* TestClock.adjust("2 minutes")
+    assert.lengthOf(logs.filter((line) => line.includes("stuck work")), 1)
+  }))

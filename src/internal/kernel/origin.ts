@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as References from "effect/References"
 import * as Tracer from "effect/Tracer"
+import { InShadow } from "../compartment/Reporter.ts"
 import type { Frame } from "./Frame.ts"
 import { identify } from "./late.ts"
 
@@ -19,6 +20,8 @@ export const spanNameIn = (context: Context.Context<never>): string | undefined 
 /** Gives a log line the call's own annotations and span. A key is the user's text, so no log line has it. */
 export const asCall = (frame: Frame, entry: Effect.Effect<void>): Effect.Effect<void> => {
   const context = contextOf(frame)
+  // What is true of the real call is logged for that call.
+  if (Context.get(context, InShadow)) return Effect.void
   const name = spanNameIn(context)
   const annotated = Effect.annotateLogs(entry, {
     ...Context.get(context, References.CurrentLogAnnotations),
