@@ -20,7 +20,7 @@ it.effect("Control changes a retry and a hedge that stand alone", () =>
       const hedge = yield* Hedge.make({ name: "search", delay: "1 minute" })
       assert.deepStrictEqual([yield* attempts(retry), yield* attempts(hedge, true)], [2, 1])
       yield* Control.set("db", { retry: { times: 3 } })
-      yield* Control.set("search", { hedge: { delay: 10, times: 2 } })
+      yield* Control.set("search", { hedge: { delay: "10ms", times: 2 } })
       assert.deepStrictEqual([yield* attempts(retry), yield* attempts(hedge, true)], [4, 3])
     })
   ))
