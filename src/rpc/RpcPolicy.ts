@@ -17,9 +17,11 @@ import type { RpcGroup } from "effect/rpc/RpcGroup"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import { unenforcedWithin } from "../internal/extension/calls.ts"
 import { apartFromSocket, type Apply, chooser, elementsWithin, Incoming } from "../internal/extension/remote.ts"
 import { checkNow } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
+import type { AnyFiber } from "../internal/runtime/clock.ts"
 import type * as Policy from "../Policy.ts"
 import { type CallOptions, ClientCall, type Method } from "./internal/ClientCall.ts"
 import { Middleware, RefusedError, UnfinishedError } from "./internal/contract.ts"
@@ -112,7 +114,9 @@ export const layer = <Rpcs extends Rpc.Any, S extends Source<Received<Rpcs>>>(
     Effect.withFiber((caller) => {
       const own = choose({ tag: rpc._tag, payload, headers })
       const apply: Apply = incoming === undefined ? own : (work) => incoming.around(headers, own(work))
-      const streaming = isStream(rpc) ? { elementsOf: elementsWithin(caller), sendTimeout } : undefined
+      const unenforced = unenforcedWithin(caller)
+      const sendTimeoutOf = (fiber: AnyFiber) => unenforced(fiber) ? Infinity : sendTimeout
+      const streaming = isStream(rpc) ? { elementsOf: elementsWithin(caller), sendTimeoutOf } : undefined
       const call = new ServerCall().run(handler, apply, streaming)
       // As a part of the socket's long request, no call would ever be shed, or refused by a drain.
       const isOnSocket = Context.getOrUndefined(caller.context, HttpServerRequest)?.headers.upgrade !== undefined

@@ -40,10 +40,12 @@ const manual = () => {
   return { running, handler, started: (count: number) => eventually(() => running.length === count) }
 }
 
-const dependency = Effect.fnUntraced(function*(options: Pick<Dependency.Options, "timeout" | "retry" | "idempotent">) {
-  class Api extends Dependency.Service<Api>()("api", { bulkhead: { limit: 1 }, drain: 0, ...options }) {}
-  return Context.get(yield* Layer.build(Api.layer), Api)
-})
+const dependency = Effect.fnUntraced(
+  function*(options: Pick<Dependency.Options, "timeout" | "retry" | "idempotent" | "mode">) {
+    class Api extends Dependency.Service<Api>()("api", { bulkhead: { limit: 1 }, drain: 0, ...options }) {}
+    return Context.get(yield* Layer.build(Api.layer), Api)
+  }
+)
 
 describe.each(Object.entries(frameworks))("%s", (name, make) => {
   const serve = Effect.fnUntraced(function*(middleware: Middleware.Middleware, handler: Handler) {
@@ -165,6 +167,16 @@ describe.each(Object.entries(frameworks))("%s", (name, make) => {
       const head = yield* (yield* open(yield* serve(Middleware.make(bulkhead, { sendTimeout: 30 }), endless))).head
       head.on("error", () => {})
       assert.strictEqual((yield* freed(bulkhead)).active, 0)
+    }))
+
+  it.live("while the dependency observes, a client that stops reading is not cut off", () =>
+    Effect.gen(function*() {
+      const api = yield* dependency({ mode: "observe" })
+      const chunks = Array(32).fill(Buffer.alloc(1 << 20))
+      const long: Handler = async (response) => void Readable.from(chunks).pipe(response)
+      const head = yield* (yield* open(yield* serve(Middleware.make(api, { sendTimeout: 10 }), long))).head
+      yield* Effect.sleep(200)
+      assert.strictEqual((yield* read(head)).text.length, 32 << 20)
     }))
 
   it.live.each(["sends", "throws"])(

@@ -303,6 +303,18 @@ describe("RpcPolicy", () => {
       assert.strictEqual(outcomeOf(yield* Effect.flip(Stream.runDrain(Stream.fromQueue(unread)))), "Timeout")
     }).pipe(Effect.provide(Services)))
 
+  it.effect("while the dependency observes, a client that stops reading is not cut off", () =>
+    Effect.gen(function*() {
+      yield* Api.update({ mode: "observe" })
+      const client = yield* (yield* start("websocket", RpcPolicy.layer(Rpcs, Api, { sendTimeout: "2 seconds" }), {
+        Watch: () => Stream.range(1, 100)
+      }))(bare)
+      const unread = yield* client.Watch(undefined, { asQueue: true })
+      yield* Queue.take(unread)
+      yield* TestClock.adjust("3 seconds")
+      assert.strictEqual(yield* Stream.runCount(Stream.fromQueue(unread)), 99)
+    }).pipe(Effect.provide(Services)))
+
   it.effect("a handler's own defect reaches the client as it would with no policy", () =>
     Effect.gen(function*() {
       const client = yield* (yield* start("http", limited, { Ask: () => Effect.die("bug") }))(bare)

@@ -43,7 +43,7 @@ const isRefusal = (error: unknown): boolean => isRejection(error) || error insta
 /** What a streamed answer needs. */
 export interface Streaming {
   readonly elementsOf: (fiber: AnyFiber) => Elements
-  readonly sendTimeout: number
+  readonly sendTimeoutOf: (fiber: AnyFiber) => number
 }
 
 /** One call on the server: it runs the handler at most once, and tells the client whether it did. */
@@ -72,7 +72,7 @@ export class ServerCall {
       const sending = new Sending(streaming.elementsOf(fiber), clockOf(fiber))
       const cutOff = () => new NoFault(Cause.fail(this.unfinished("Timeout")))
       context = Context.add(context, CurrentSending, sending)
-      work = Effect.raceFirst(work, Effect.map(sending.untilStalled(streaming.sendTimeout), cutOff))
+      work = Effect.raceFirst(work, Effect.map(sending.untilStalled(streaming.sendTimeoutOf(fiber)), cutOff))
     }
     return Effect.updateContext(work, () => context as Context.Context<unknown>)
   }

@@ -3,7 +3,7 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import { hasPassedShedder } from "../../../internal/extension/admission.ts"
-import { holdAbandoned, holdServing, Repeat } from "../../../internal/extension/calls.ts"
+import { holdAbandoned, holdServing, Repeat, unenforcedWithin } from "../../../internal/extension/calls.ts"
 import { Blameless } from "../../../internal/extension/errors.ts"
 import type { AnyFiber } from "../../../internal/runtime/clock.ts"
 import { isFault } from "../answer.ts"
@@ -48,8 +48,15 @@ class Exchange {
   }
 
   /** The work that the policy sees. It lasts until the response has its status, and holds the permits after that. */
-  get work(): Effect.Effect<void, HandlerFault | Cause.TimeoutError> {
-    return Effect.withFiber((fiber) => this.route.crowding.before(fiber, () => this.handle(fiber)))
+  workFor(caller: AnyFiber): Effect.Effect<void, HandlerFault | Cause.TimeoutError> {
+    const { crowding, limits } = this.route
+    const unenforced = unenforcedWithin(caller)
+    return Effect.withFiber((fiber) =>
+      crowding.before(
+        fiber,
+        () => this.handle(fiber, unenforced(fiber) ? { ...limits, sendTimeout: Infinity } : limits)
+      )
+    )
   }
 
   onClose(fiber: AnyFiber): void {
@@ -79,9 +86,9 @@ class Exchange {
     )
   }
 
-  private handle(fiber: AnyFiber): Effect.Effect<void, HandlerFault> {
+  private handle(fiber: AnyFiber, limits: Limits): Effect.Effect<void, HandlerFault> {
     return Effect.callback((resume) => {
-      const handling = this.handling = new Handling(this.reply, fiber, this.route.limits)
+      const handling = this.handling = new Handling(this.reply, fiber, limits)
       const keep = (hold: { release(): void }): void => {
         if (handling.hasEnded) hold.release()
         else handling.onEnd = () => hold.release()
@@ -121,7 +128,11 @@ export const serve = (
   if (reply.isClientGone) return
   route.crowding.arrived()
   const exchange = new Exchange(reply, route, next)
-  const guarded = Effect.provideService(Effect.suspend(() => policy()(exchange.work)), Repeat, "never")
+  const guarded = Effect.provideService(
+    Effect.withFiber((caller) => policy()(exchange.workFor(caller))),
+    Repeat,
+    "never"
+  )
   const fiber = run(Effect.catchCause(guarded, (cause) => exchange.onFailure(cause)))
   if (reply.raw.writableEnded) return
   reply.raw.on("close", () => exchange.onClose(fiber))
