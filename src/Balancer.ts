@@ -108,6 +108,19 @@ export interface Balancer<Name extends string, Target, Each = {}, Adds = never>
 /**
  * Makes a balancer. By default it draws two members, and picks the better by latency, failures and work in flight.
  *
+ * The draws come from Effect's `Random`, so a test can seed them. Work in flight includes abandoned work.
+ *
+ * A member is sick after five failures in a row. It gets one trial call after a second, and then less often, down to
+ * one in ten seconds. While most members are sick, `"least-loaded"` uses them all. A throttled member is left alone for
+ * its `Retry-After`, up to five minutes, unless no other takes the call. A member that recovers or is added starts with
+ * a tenth of its share.
+ *
+ * A call queues only if no well member has room, and in one queue at most. If all refuse, the caller gets the rejection
+ * that ends soonest. A retry or hedge does not wait for the first member's `Retry-After`.
+ *
+ * In the status, the balancer has `balancer: { members, sick }`, and each member has `member: { state, active, calls,
+ * latencyMillis }`.
+ *
  * @example
  * const replicas = yield* Balancer.make({
  *   name: "search",

@@ -42,6 +42,13 @@ export interface LoadShedder<Name extends string = string> extends Policy<Overlo
 /**
  * Makes a load shedder. All those of a process share one queue, as they share one event loop.
  *
+ * Calls wait in that queue, and start a few at a time. Overload is a queue that keeps growing, for about a sixth of a
+ * second, or that stands for a second. At most 10,000 calls wait. Calls with no key count as one key, and up to 1,024
+ * keys are counted for each priority. The retries of an admitted call, and the calls that it makes through any shedder,
+ * are never shed.
+ *
+ * A refusal's reason is `Overloaded`, with the `priority`, `DeadlinePassed` or `Closed`.
+ *
  * @example
  * const shedder = yield* LoadShedder.make({ name: "api" })
  * handler.pipe(shedder, Execution.with({ key: tenant, priority: "low" }))

@@ -94,6 +94,14 @@ export const layerRedisWith = (options: RedisOptions): Layer.Layer<Store, never,
 /**
  * Rate limits of one name share their quotas and pauses in every process that uses the same Redis database.
  *
+ * Time is by Redis's clock. Each rate limit has one request under way at a time, for up to 1,000 calls, and up to
+ * 100,000 wait for the next. Calls are refused as `StoreDown` if Redis fails or takes more than a second, and a request
+ * that reaches it after that does nothing.
+ *
+ * A key holds about 2 KB at most for each quota, and expires two windows after its last use. A Redis that loses it
+ * forgets what was spent. Calls that release 0.1.0 counted in Effect's `RateLimiter`, under the same prefix or else
+ * `ratelimiter:`, are charged too.
+ *
  * @example
  * Llm.layer.pipe(Layer.provide(RateLimit.layerRedis), Layer.provide(RedisConnection.layer({ url })))
  */
@@ -110,6 +118,10 @@ export const report: (usage: Cost) => Effect.Effect<void> = reportUsage
 
 /**
  * Makes a rate limit.
+ *
+ * Each attempt takes a turn and its `cost` from every quota, or nothing at all. One that fails as `"unsent"` or
+ * `"throttled"` gets its cost back. Waiters go by priority. Within one, the keys that wait in a process get equal
+ * shares of the quota that is short, counted by `cost`. Each quota remembers about 128 numbers, whatever its limit.
  *
  * @example
  * const rateLimit = yield* RateLimit.make({ name: "geocoder", limit: 50, window: "1 second" })

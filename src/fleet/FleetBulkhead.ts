@@ -1,6 +1,21 @@
 /**
  * One limit for many processes. A fleet permit is a bulkhead's permit, backed by a lease in a `FleetStore`.
  *
+ * With `whenStoreDown: "reject"`, no more than `limit` permits are held at once. Leases run on Redis's clock and
+ * processes measure only intervals, so their wall clocks can differ by any amount. The promise has these bounds:
+ *
+ * - A killed process's permits come back within a lease, but the provider may still be working on its requests.
+ * - A process that is cut off from Redis interrupts its calls with a fifth of the lease left. Work that ignores the
+ *   interruption counts again once Redis is reached. Until then, other processes can have its permits.
+ * - A process that is paused past its lease, by a blocked event loop or a suspended VM, loses its permits. It
+ *   interrupts its calls when it runs again. Only a fencing token keeps out the work that it does first.
+ * - After a flush or an eviction, a new process can miss the loss if it reports before any older one, and none of those
+ *   is subscribed.
+ * - In a failover, the limit can be passed while two primaries take writes, or until a process that the replica never
+ *   heard of reports.
+ * - When Redis's clock jumps forward, the first process to report moves the leases with it. A process that starts at
+ *   that moment cannot see the jump.
+ *
  * @module
  */
 import type * as Duration from "effect/Duration"
@@ -28,7 +43,13 @@ export const LeaseLostError: typeof errors.LeaseLostError = errors.LeaseLostErro
 /** The error of any compartment, as `new` and the Schema give it. */
 export type { LeaseLostError as AnyLeaseLostError } from "./internal/LeaseLostError.ts"
 
-/** Refuse with `StoreDown`, or admit up to `localLimit` calls in each process and never interrupt one. */
+/**
+ * Refuse with `StoreDown`, or admit up to `localLimit` calls in each process and never interrupt one.
+ *
+ * `localLimit` counts running calls too, and also applies while the store is recovering. Calls admitted under it are
+ * registered when the store is back. Each process that is cut off can add `localLimit`, or what it already held, to
+ * what the others hold.
+ */
 export type WhenStoreDown = "reject" | { readonly localLimit: number }
 
 /** The options of `make`. */
@@ -37,9 +58,20 @@ export interface Options<Name extends string = string, Down extends WhenStoreDow
 {
   /** Fleet bulkheads with one name and one store share their permits. */
   readonly name: Name
-  /** For the whole fleet, up to 100,000. The lowest of any live process holds. */
+  /**
+   * For the whole fleet, up to 100,000. The lowest of any live process holds.
+   *
+   * A lower limit holds from when its process joins, and interrupts nothing. When that process leaves, the others
+   * notice by their next renewal.
+   */
   readonly limit: number
-  /** How long a silent process keeps its permits, from 100 milliseconds to an hour. Default: 10 seconds. */
+  /**
+   * How long a silent process keeps its permits, from 100 milliseconds to an hour. Default: 10 seconds.
+   *
+   * Choose it well above your longest event-loop pause. Work can run for longer, as the lease is renewed a quarter of
+   * its length after the last report. Work is interrupted at 80% of the lease after the last answered report was sent.
+   * Each call to Redis may take a second, or half the lease if that is less.
+   */
   readonly lease?: Duration.Input | undefined
   /** Default: `"reject"`. */
   readonly whenStoreDown?: Down | undefined
@@ -47,7 +79,12 @@ export interface Options<Name extends string = string, Down extends WhenStoreDow
   readonly giveUpStuck?: boolean | undefined
 }
 
-/** This process's part, as for a bulkhead, with the limit that is in force. */
+/**
+ * This process's part, as for a bulkhead, with the limit that is in force.
+ *
+ * The limit in force is the fleet's lowest, or `localLimit` during an outage or recovery. The status is degraded while
+ * the store is down or recovering. An outage, its end, a recovery and a lost lease are each logged once.
+ */
 export interface Stats extends Bulkhead.Stats {
   readonly store: "up" | "down" | "recovering"
   /** As of the store's last answer. */
@@ -61,7 +98,11 @@ export type Errors<Name extends string, Down extends WhenStoreDown = "reject"> =
   | Bulkhead.BulkheadError<Name>
   | ("reject" extends Down ? LeaseLostError<Name> : never)
 
-/** A policy that admits work up to a limit on the whole fleet. */
+/**
+ * A policy that admits work up to a limit on the whole fleet.
+ *
+ * A Stream whose lease is lost fails at its current or next pull.
+ */
 export interface FleetBulkhead<Name extends string = string, Down extends WhenStoreDown = "reject">
   extends Policy<Errors<Name, Down>>
 {
@@ -75,6 +116,12 @@ export interface FleetBulkhead<Name extends string = string, Down extends WhenSt
 /**
  * The token of the innermost fleet permit. Each permit of one name has a higher token than those granted before it.
  * There is none outside a fleet permit, or for a call admitted under `localLimit`.
+ *
+ * A resource that remembers the highest token can refuse a holder that was paused and lost its lease. That suits a
+ * limit of 1: with more, several tokens are valid at once.
+ *
+ * A token is never below Redis's clock in microseconds, nor below one that the asking process has seen. So tokens keep
+ * rising across a restart or failover, unless the data is lost and the clock goes back as well.
  */
 export const fencingToken: Effect.Effect<Option.Option<number>> = Effect.withFiberSucceed((fiber) =>
   Option.fromUndefinedOr(leaseAround(fiber)?.token)
@@ -82,6 +129,18 @@ export const fencingToken: Effect.Effect<Option.Option<number>> = Effect.withFib
 
 /**
  * Joins the fleet, and drains and leaves it when the Scope closes. It succeeds even if the store is down.
+ *
+ * Within a process, calls start in order. Processes with waiters get one permit each in rotation, however long their
+ * queues. A release wakes the next process through pub/sub, and waiters also ask every 250 ms. `queue.maxWait` includes
+ * the round trip to Redis. A deadlock that spans processes ends at `maxWait`.
+ *
+ * A process with no queue cannot wait in line. Once it has been refused twice while others were served, and holds
+ * nothing, each further refusal has the next free permit kept for it for up to a second. A process that calls less
+ * often than that needs a queue to be sure of a permit.
+ *
+ * A free permit costs at most one round trip to take and one to give back. The caller does not wait for the second, so
+ * another process that asks in that instant can still be refused. A call that queues takes one more. The script's time
+ * grows with the number of processes, and not of permits. Each fleet bulkhead opens one more connection, to subscribe.
  *
  * @example
  * const fleet = yield* FleetBulkhead.make({ name: "payments", limit: 20, queue: { size: 50, maxWait: "1 second" } })

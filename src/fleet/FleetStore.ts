@@ -45,6 +45,18 @@ export const layerRedisWith = (options: RedisOptions): Layer.Layer<FleetStore, n
 /**
  * The fleet is every process that uses the same Redis database.
  *
+ * When Redis may have forgotten permits that are still held, it grants none until their holders have registered again
+ * or their leases have ended. Calls are refused as `Recovering`, unless their `maxWait` outlasts the recovery or there
+ * is a `localLimit`. Nothing is granted:
+ *
+ * - after Redis has started, until it has been up for a lease. A new Redis looks just like one that restarted empty.
+ * - after a failover, until each process has reported to the new server, usually within a quarter of a lease.
+ * - for the fleet's longest lease, when a process finds its last report missing, when the key was flushed or evicted
+ *   while other processes are connected, or when the leases of several processes ran out in an outage.
+ *
+ * The first two signs come from `INFO`. If an ACL forbids it, a name waits for a lease when it has no data from the
+ * last 30 days, and a failover shows only in a missing report.
+ *
  * @example
  * FleetStore.layerRedis.pipe(Layer.provide(RedisConnection.layer({ url })))
  */

@@ -42,16 +42,44 @@ export type Protected<S, E, R> = HttpClient.HttpClient.With<
 
 /** The options of `protect`. */
 export interface Options {
-  /** The largest body to hold in memory. Default: `HttpIncomingMessage.MaxBodySize` if it is set, or else 16 MiB. */
+  /**
+   * The largest body to hold in memory. Default: `HttpIncomingMessage.MaxBodySize` if it is set, or else 16 MiB.
+   *
+   * It counts bytes after decompression, and does not cap `.stream` under `protectStreaming`.
+   */
   readonly maxBodySize?: ByteSize.Input | undefined
   /**
    * Whether a request may be hedged, and retried after it may have taken effect. Default: a read may be both, and a PUT,
    * a DELETE or a request with an `Idempotency-Key` may be retried. A request whose body is a stream is never repeated.
+   *
+   * The request decides, whatever the dependency's own `idempotent` says. The reads are GET, HEAD, OPTIONS, QUERY and
+   * TRACE. Every attempt sends the same headers and bytes, so `mapRequest` can set the key. A keyed `FormData` is
+   * encoded once, in memory. One over 16 MiB is treated as if it had no key.
+   *
+   * A write that timed out or failed may still have gone through, and its repeat can be turned down for that very
+   * reason. So after such an attempt a 401, 403, 409 or 412, or a 404 or 410 for a DELETE, is not taken as the result:
+   * the caller gets the earlier failure. A 409 for a keyed request means that the server is still working on it, so the
+   * retry asks again after `Retry-After` or about a second.
    */
   readonly idempotent?: ((request: HttpClientRequest) => boolean) | undefined
-  /** The limit on an attempt that no timeout or deadline encloses, and on each wait for a streamed body. Default: 5 minutes. */
+  /**
+   * The limit on an attempt that no timeout or deadline encloses, and on each wait for a streamed body. Default: 5
+   * minutes.
+   *
+   * Such an attempt fails with an `HttpClientError` whose `cause` is a `TimeoutError`.
+   */
   readonly defaultTimeout?: Duration.Input | undefined
-  /** Sends the call's deadline, priority and key. Only for your own services: keys often name tenants. Default: `false`. */
+  /**
+   * Sends the call's deadline, priority and key. Only for your own services: keys often name tenants. Default: `false`.
+   *
+   * Each attempt sends the time that it has left as `grpc-timeout`. The priority and key go in `baggage`, as
+   * `effect-bulkhead.priority` and `effect-bulkhead.key`. Other members of `baggage` are kept, and these are left out
+   * if they would take it past 64 members or 8,192 bytes.
+   *
+   * A forked fiber may be doing work that many callers share, as a `Cache` lookup does. It sends a deadline that it
+   * inherited only with a request that is safe to repeat, and sends that request again if it outlives the deadline. Its
+   * other requests carry their dependency's own timeout.
+   */
   readonly propagate?: boolean | undefined
 }
 
@@ -124,6 +152,17 @@ const wrap = (
  * Reads each body into memory inside the policy, so a response needs no clean-up. A request that is not idempotent is
  * retried only if it had no effect, as after a refused connection or a 429.
  *
+ * A policy's `classify`, `while` and fallbacks see a 408, 425, 429 or 5xx (but for 501 and 505) as an `HttpClientError`
+ * whose `response` can be read, and its metrics count it as `failed`. `Retry-After` on a 425, 429 or 503 is the least
+ * delay before the next attempt. One that is past the retry's `maxDelay` or the deadline ends the retries.
+ *
+ * A body over the cap and a request that the client will not send, such as one with a bad URL, are not retried, and a
+ * breaker ignores them. A redirect loop under `fetch` is not retried either, and counts as a success.
+ *
+ * A redirect that `fetch` follows is part of one attempt. The write has been answered by then, so a refused connection
+ * or a 429 on a later hop does not repeat it. Each attempt closes its request and then gives back its permit, so a
+ * server that ignores the closed connection can have more in progress than the limit.
+ *
  * @example
  * const client = (yield* HttpClient.HttpClient).pipe(ClientPolicy.protect(yield* Delivery))
  */
@@ -136,6 +175,13 @@ export const protect = <S extends Source>(
 /**
  * `protect` for bodies that are too long to hold. A successful response comes at its headers, and keeps its permit
  * until the body ends or fails, or the Scope closes. It is not retried after that.
+ *
+ * That holds for a 2xx with a body and for a 101. Every other response is read into memory. A body that breaks off or
+ * times out counts against the breaker, and fails with an `HttpClientError`, whose `cause` is a `TimeoutError` after a
+ * timeout.
+ *
+ * A timeout covers the whole body, the reader's time included, but the breaker ignores it if the reader took most of
+ * that time. A hedge's `percentile` is that of whole bodies, so give streams a fixed `delay`.
  *
  * @example
  * const client = (yield* HttpClient.HttpClient).pipe(ClientPolicy.protectStreaming(Exports))
@@ -160,6 +206,8 @@ export type SelfContained<S> = [source.ServicesOf<S>] extends [never] ? unknown
  *
  * JSON and short bodies are read into memory. Any other, such as an event stream, goes to the caller as it arrives and
  * keeps its permit. For those, as for a Stream, `timeout` bounds the wait for each piece and `deadline` the whole.
+ *
+ * A short body is one that declares a length of up to 1 MiB.
  *
  * @example
  * const client = yield* HttpApiClient.make(Api, { baseUrl, transformClient: ClientPolicy.transform(yield* Stock) })

@@ -61,6 +61,11 @@ const NO_ACCESS = `The dashboard's authorize must give true, false, "read-only" 
  * Adds the dashboard's route. No `ServerPolicy` limits it, so it answers while the rest of the server refuses. It keeps
  * five minutes of history from the start, whether or not anybody looks.
  *
+ * A card is degraded if its status is. It is failing or refusing if 1% of its calls in the last 20 seconds failed or
+ * were refused. Latency is per attempt where there is a bulkhead, and "99% within" is rounded up to a histogram bucket.
+ *
+ * The page makes no outside request. Another origin can neither make changes nor frame it.
+ *
  * @example
  * Dashboard.layer({ path: "/resilience", authorize: Dashboard.basicAuth({ username: "oncall", password }) })
  */

@@ -37,14 +37,27 @@ export type { Site }
 
 /** The options of `protect` and `layer`. */
 export interface Options {
-  /** A client that takes nothing of its response for this long is disconnected. Default: 30 seconds. */
+  /**
+   * A client that takes nothing of its response for this long is disconnected. Default: 30 seconds.
+   *
+   * It is the time for one write of at most 256 KiB. A body of up to that size counts as sent once the socket has it.
+   */
   readonly sendTimeout?: Duration.Input | undefined
   /**
    * On a route with no timeout, a client that keeps its handler waiting and uploads less than 16 KiB in this long is
    * disconnected. Default: 30 seconds.
    */
   readonly receiveTimeout?: Duration.Input | undefined
-  /** Takes the deadline, priority and key that a client sends. Only for clients that you trust. Default: `false`. */
+  /**
+   * Takes the deadline, priority and key that a client sends. Only for clients that you trust. Default: `false`.
+   *
+   * The deadline is the shortest of `grpc-timeout`, `connect-timeout-ms` and `x-envoy-expected-rq-timeout-ms`. It
+   * covers the wait in the queue and the handler, or for a streamed answer its beginning. The priority and key come
+   * from `baggage`, and apply as with `Execution.with`, so a route's own `with` takes precedence.
+   *
+   * It ignores a time that is malformed or over a day, an unknown priority, a key that is empty or over 256 characters,
+   * and a `baggage` of over 8,192 bytes.
+   */
   readonly trustCaller?: boolean | undefined
 }
 
@@ -57,6 +70,27 @@ const optionsSchema = Schema.Struct({
 /**
  * Middleware that runs a handler under a policy, and holds its permit until the response has been sent. It is also an
  * `HttpApiMiddleware`, for a group or an endpoint of an `HttpApi`.
+ *
+ * Put it around the whole handler, since its own 503 tells the client that nothing ran. A client that disconnects
+ * leaves the queue at once, and its handler is interrupted unless the route is `uninterruptible`. An upgrade ends the
+ * route's timeout, and the socket keeps the permit.
+ *
+ * A 503 or 504 has an `application/problem+json` body with a fixed text. `Retry-After` is the rejection's own
+ * `retryAfter`, or else 1 second. A streamed body starts after its status has been chosen, so a rejection inside it
+ * just closes the connection: make that dependency the route's policy, or add a fallback.
+ *
+ * A route's breaker goes by the status that the client gets. A 4xx, 501 or 505 is never a failure. Any other 5xx is,
+ * unless the handler failed with an error whose verdict is an answer or throttled. The 503 for a rejection is ignored,
+ * so that one full dependency cannot shut its callers' other routes. `isFailure` and fallbacks see a returned 5xx as an
+ * `HttpServerError` with that `response`. Middleware that turns your own errors into a 4xx has to run inside the
+ * policy.
+ *
+ * A route's retry or hedge runs the handler again only for GET, HEAD, OPTIONS and TRACE, and never for an upgrade. A
+ * response that the handler returned is never retried.
+ *
+ * When handlers that never wait have kept the event loop busy for about 100 ms, a route's bulkhead also counts the
+ * requests that have already arrived, and refuses those beyond its limit and queue. Handlers that take under half a
+ * millisecond are left alone.
  *
  * @example
  * HttpRouter.add("GET", "/search", search.pipe(ServerPolicy.protect(Search)))

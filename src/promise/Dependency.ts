@@ -26,6 +26,9 @@ export interface Runner<Name extends string, O> {
   /**
    * Throws what `work` throws, a rejection or a `TimeoutError`. The permit is held until the promise settles, even if
    * the caller has left. Each retry calls `work` again.
+   *
+   * A `run` inside another gets the outer timeout only through `signal`, and needs a second permit. If it is refused,
+   * the outer one throws an error with that `cause`.
    */
   readonly run: <A>(work: (signal: AbortSignal) => PromiseLike<A>, options?: RunOptions<O>) => Promise<A>
   /** The same for an async iterable. `timeout` is for each element, and nothing is repeated after the first. */

@@ -33,13 +33,33 @@ export interface Options {
   } | undefined
   /** For `rediss://`: a private authority or a client certificate, as for `tls.connect`. */
   readonly tls?: ConnectionOptions | undefined
-  /** How long a server may stay silent before its connection is closed and its commands fail. Default: 2 seconds. */
+  /**
+   * How long a server may stay silent before its connection is closed and its commands fail. Default: 2 seconds.
+   *
+   * Run blocking commands on `reserve`, which has no time limit.
+   */
   readonly timeout?: Duration.Input | undefined
 }
 
 /**
  * Starts after one try to connect, whether or not that works. While Redis is down, commands fail and none is kept for
  * later.
+ *
+ * It finds out what kind of address it was given:
+ *
+ * - A server or its replica: commands go to the primary. At `READONLY` it asks the replica for its primary (`ROLE`),
+ *   and resolves the name again.
+ * - A Sentinel: commands go to the primary that it names. It asks again after an error, and once a second while in use.
+ * - A node of a Cluster: commands go to the primary of their first key. It follows `MOVED` and `ASK`, and reads the
+ *   slots again after an error. `SCAN` and `KEYS` cover every primary. The keys of one command or script must share a
+ *   hash tag. While one shard is down, the others keep working.
+ *
+ * A failed command gives a `RedisError` whose `cause` names the server and the reason, and shows no password. A command
+ * is sent again only when a server answers that it did not run it. One that was written before a server fell silent can
+ * still run when that server wakes. A subscription comes back by itself, without the messages that it missed.
+ *
+ * It tries a server that is down at most ten times a second, and logs nothing. It keeps one connection to each server
+ * in use, with up to 100,000 commands in flight, one for each subscription, and up to ten for `reserve`.
  *
  * @example
  * FleetStore.layerRedis.pipe(Layer.provide(RedisConnection.layer({ url: "redis://localhost:6379" })))

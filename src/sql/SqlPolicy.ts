@@ -2,6 +2,19 @@
  * Puts a `SqlClient` under a dependency, and keeps its type. A statement, a streamed query, a reserved connection or a
  * whole transaction takes one permit, until its connection is free.
  *
+ * `timeout` bounds each attempt at a statement or a transaction, the wait for each chunk of a `.stream`, and the wait
+ * for the connection of `reserve`. SQL inside `Db.protect` or `Db.with` shares that call's permit, one statement at a
+ * time. Inside a transaction, those two share its permit and can only shorten its timeout. SQL in a Stream's reader
+ * takes a second permit, and PostgreSQL's `listen` takes none.
+ *
+ * A timeout cancels a PostgreSQL query. If the cancellation is lost or the connection is cut, the permit lasts until
+ * `pg_stat_activity` shows that the query has ended, or the server cannot be asked.
+ *
+ * A timeout does not stop a COMMIT: the caller waits, and succeeds if it does. That holds for a `Db.with` or other
+ * policy around the transaction too. With `abandon: true` the caller gets `"CommitUnknown"` at once. A bare
+ * `TimeoutError` can still hide a committed transaction: one from `Effect.timeout`, or from a policy that has
+ * `abandon`, or whose work forks the transaction or goes on after it.
+ *
  * @module
  */
 import * as Cause from "effect/Cause"

@@ -39,17 +39,38 @@ export interface Size {
 export interface Options<Name extends string = string, Partition extends string = string>
   extends Omit<Bulkhead.Options<Name, Partition>, "limit">
 {
-  /** The file that calls `serve`, as a file URL or an absolute path. */
+  /**
+   * The file that calls `serve`, as a file URL or an absolute path.
+   *
+   * A TypeScript entry is loaded by the `tsx` installed in its project, and otherwise by Node itself (22.18 or later).
+   */
   readonly entry: URL | string
   /** How many workers there are, up to 1,024. Each runs one task at a time. */
   readonly size: number | Size
-  /** A thread that runs out of memory can abort the whole process. Default: `"process"`. */
+  /**
+   * A thread that runs out of memory can abort the whole process. Default: `"process"`.
+   *
+   * A thread that is blocked in native code cannot be killed. A parent's `--max-heap-size` replaces a thread's
+   * `heapLimitMb` during a task.
+   */
   readonly isolation?: "process" | "thread" | undefined
-  /** Each worker's JavaScript heap, from 32. Default: 512. */
+  /**
+   * Each worker's JavaScript heap, from 32. Default: 512.
+   *
+   * It holds whatever heap size the parent's flags or `NODE_OPTIONS` set.
+   *
+   * A worker that ends a task with over half of its first free memory in use collects its garbage. It is then replaced
+   * if its tasks have kept over 40% of that memory, or if what they keep is growing and the next task would peak above
+   * 80%. What the worker's Layer loads does not count as kept, so load large data there and not in the first task.
+   */
   readonly heapLimitMb?: number | undefined
   /**
    * Each worker process's resident memory, Buffers included, from 128. A thread's heap and Buffers are held to it only
    * between tasks. Default: twice `heapLimitMb`, plus 160.
+   *
+   * A thread of the worker's own watches it, so it holds while a task blocks the event loop, though a fast allocation
+   * can pass it for a few milliseconds. Processes that tasks start do not count. The error's reason has `memoryLimitMb`
+   * when this was the limit. A process that the kernel kills first reads as `Crashed`.
    */
   readonly memoryLimitMb?: number | undefined
   /** For one task, from when a worker receives it. Default: none. */
@@ -60,7 +81,11 @@ export interface Options<Name extends string = string, Partition extends string 
   readonly startTimeout?: Duration.Input | undefined
   /** Added to the environment that workers inherit. */
   readonly env?: Readonly<Record<string, string>> | undefined
-  /** Node.js options for workers. The parent's own are not passed on. */
+  /**
+   * Node.js options for workers. The parent's own are not passed on.
+   *
+   * `NODE_OPTIONS` is passed on, less its heap sizes.
+   */
   readonly execArgv?: ReadonlyArray<string> | undefined
 }
 
@@ -83,7 +108,17 @@ export interface WorkerPool<
   Adds = never,
   Partition extends string = never
 > {
-  /** Runs one task. An interrupted caller leaves at once, and the permit is held until the task or its worker ends. */
+  /**
+   * Runs one task. An interrupted caller leaves at once, and the permit is held until the task or its worker ends.
+   *
+   * A task has ended when its finalizers, child fibers, `Work.promise` calls and `Work.hold` scopes have, and its
+   * result is sent only then. An interrupted task also waits for its plain `Effect.promise` calls, so that none runs
+   * beside the worker's next task. The caller's span is the parent of the task's.
+   *
+   * Values are copied as their Schema's JSON form. For bytes, `Transferable.Uint8Array` from `effect/workers` avoids
+   * base64. A task that throws, or a value that does not fit its Schema, is a defect. A thrown error keeps the worker's
+   * stack.
+   */
   readonly run: <const Tag extends Tasks["_tag"]>(
     tag: Tag,
     payload: Rpc.Payload<Rpc.ExtractTag<Tasks, Tag>>,
@@ -143,6 +178,15 @@ const open = Effect.fnUntraced(function*(group: RpcGroup.RpcGroup<Rpc.Any>, inpu
 /**
  * Makes a pool, and waits until its minimum of workers is ready. No worker outlives the Scope.
  *
+ * Closing the Scope drains the bulkhead, gives the workers `killAfter` to run their finalizers, kills the rest and
+ * returns when all are dead. A worker process dies with its parent, even one that gets SIGKILL. Except on Windows, the
+ * processes that its tasks started die with it. A worker ignores SIGINT and SIGTERM, which leaves the draining to the
+ * parent. An idle pool does not keep the parent alive.
+ *
+ * The pool reads as degraded while its last worker could not start, and the next call tries again. Streaming Rpcs and
+ * client middleware are not supported. Under TestClock, `timeout` and an interrupted task's `killAfter` follow the
+ * test's clock, while workers start, idle and stop in real time.
+ *
  * @example
  * const pool = yield* WorkerPool.make(Tasks, { name: "reports", entry: new URL("worker.js", import.meta.url), size: 2 })
  * const pages = yield* pool.run("Render", { month: "2027-01" })
@@ -172,6 +216,9 @@ export const make = <
 /**
  * Makes this process or thread a worker. Call it once, in the pool's `entry`. The Layer is built when the worker
  * starts, and released when it stops.
+ *
+ * A worker does not inherit the parent's logger, log level or tracer: provide them in this Layer. Its output goes to
+ * the parent's stdout and stderr.
  *
  * @example
  * WorkerPool.serve(Tasks, Tasks.toLayer({ Render: ({ month }) => Effect.sync(() => render(month)) }))

@@ -5,8 +5,23 @@ import { checkServer } from "./recovery.ts"
 const LINGER_MILLIS = 60_000
 
 /**
- * `Ledger.exchange` in Lua. Its keys are a stored format, described in docs/fleet.md. Processes of different releases
+ * `Ledger.exchange` in Lua. Its keys are a stored format, listed in docs/redis.md. Processes of different releases
  * share them, and older ones fail on a field that they do not know, so a change to the first needs a new version.
+ *
+ * Version 1 is one hash for each name, which expires a minute plus the longest lease after the last report. Values are
+ * decimal integers, and times are milliseconds on Redis's clock. Its fields are:
+ *
+ * - `token`: the highest fencing token given out.
+ * - `turn`: the last place in line given out.
+ * - `recoverUntil`: nobody is admitted before this time.
+ * - A random UUID for each live bulkhead: `sequence seenAt lease limit held waiting offered turn`, separated by spaces.
+ *   `sequence` numbers its reports, and `seenAt` is the time of the last. Its lease ends at `seenAt + lease`. It waits
+ *   for `waiting` permits, of which `offered` are set aside for it, and both count as 0 from `seenAt + 1000`. An empty
+ *   message on the channel `KEY:UUID` tells it of an offer.
+ *
+ * A second hash, `KEY:server`, has the `runId` of the server that last ran the script, `since` when it has, and
+ * `moved`, which is 1 if the data came from another. It expires with the first, or after 30 days where `INFO` is
+ * forbidden. Release 0.1.0 ignores it.
  */
 export const lua: string = `
 local key, serverKey, instance = KEYS[1], KEYS[2], ARGV[1]

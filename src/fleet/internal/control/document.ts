@@ -1,7 +1,7 @@
 import * as Schema from "effect/Schema"
 import type { Change, Edit } from "../../../internal/extension/options.ts"
 
-// What the fleet has been told. It is a stored format, described in docs/configuration.md. Times are on the store's clock.
+// What the fleet has been told. It is a stored format, listed in docs/redis.md. Times are on the store's clock.
 
 const Control = Schema.Struct({
   name: Schema.String,

@@ -49,7 +49,7 @@ export const memoryControls = (clock: Clock.Clock): ControlStore => {
   }
 }
 
-/** A stored format, described in docs/configuration.md. */
+/** A stored format, listed in docs/redis.md. */
 const KEY = "effect-bulkhead:v1:control"
 
 /** Asking needs no connection of its own, and unlike a published message it cannot be missed. */

@@ -33,9 +33,17 @@ export interface Stats {
 export interface RedisOptions {
   /** What every key starts with. On a Cluster it is made a hash tag, unless it has one. Default: `"effectq:"`. */
   readonly prefix?: string | undefined
-  /** An offer fails when this many jobs of its queue are waiting. Default: 1,000,000. */
+  /**
+   * An offer fails when this many jobs of its queue are waiting. Default: 1,000,000.
+   *
+   * Processes that offer at the same moment can pass it by the offers that they have under way.
+   */
   readonly maxBacklog?: number | undefined
-  /** How long a process may be silent before its jobs go to others. Default: 30 seconds. */
+  /**
+   * How long a process may be silent before its jobs go to others. Default: 30 seconds.
+   *
+   * They come back within a sixth of this and 2 seconds more.
+   */
   readonly lockExpiration?: Duration.Input | undefined
   /** How often an idle process looks for jobs that others have offered, or that have come due. Default: 1 second. */
   readonly pollInterval?: Duration.Input | undefined

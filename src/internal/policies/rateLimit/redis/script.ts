@@ -2,11 +2,13 @@ import { MAX_STEP, RAMP_STEPS } from "../Account.ts"
 import { COLD_AFTER, SLOTS } from "../Rules.ts"
 
 /**
- * `Ledger` and `Meter` in Lua, for a batch of costs. Its key is a stored format, described in docs/redis.md. Redis does
+ * `Ledger` and `Meter` in Lua, for a batch of costs. Its key is a stored format, listed in docs/redis.md. Redis does
  * not hear of answers, so a call always counts from the end of its margin.
  *
  * A meter is a string of pairs of doubles. The first has the time of the last take and the total. Each other is an
  * entry, oldest first: when its window begins, and its amount.
+ *
+ * The hash has the fields `state`, `calls` and `quota:QUOTA`. All but the first are meters.
  */
 export const lua: string = `
 local key, request = KEYS[1], cjson.decode(ARGV[1])
