@@ -35,7 +35,7 @@ const endpoint = async (status: number | Promise<number>) => {
   const ids = new Set<unknown>()
   const server = createServer(async (request, response) => {
     ids.add(request.headers["idempotency-key"])
-    response.writeHead(await status).end()
+    response.writeHead(await status, { connection: "close" }).end()
   })
   await once(server.listen(0, "127.0.0.1").unref(), "listening")
   return { ids, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/hook` }
