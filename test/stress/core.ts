@@ -2,6 +2,7 @@ import { Cause, Effect, Exit, Fiber, Logger, Random, Scheduler, Scope, Stream } 
 import { Bulkhead, CircuitBreaker, Hedge, Policy, Retry, Timeout, Work } from "effect-bulkhead"
 import { ok } from "node:assert"
 import { describeExit, heapUsed } from "../support.ts"
+import { type Dice, diceOf } from "./dice.ts"
 
 const CALLERS = 200
 const CALLS_PER_WORLD = 5000
@@ -13,12 +14,6 @@ interface Meter {
   ceiling: number
   overshoots: number
 }
-
-const dice = (random: Random.Random) => {
-  const int = (min: number, max: number) => min + Math.floor(random.nextDoubleUnsafe() * (max - min + 1))
-  return { int, pick: <A>(items: ReadonlyArray<A>) => items[int(0, items.length - 1)] }
-}
-type Dice = ReturnType<typeof dice>
 
 const makeWork = ({ int, pick }: Dice, meter: Meter, weight: number): Effect.Effect<unknown, unknown> => {
   const begin = () => {
@@ -146,7 +141,7 @@ const world = Effect.fnUntraced(function*(dice: Dice, results: Map<string, numbe
 /** The seed fixes the dice. The real clock still orders the events, so two runs differ. */
 export const stressCore = Effect.fnUntraced(
   function*(options: { readonly calls: number; readonly seed: number }) {
-    const roll = dice(yield* Random.Random)
+    const roll = diceOf(yield* Random.Random)
     const results = new Map<string, number>()
     const worlds = Math.ceil(options.calls / CALLS_PER_WORLD)
     let warm = 0
