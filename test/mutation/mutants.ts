@@ -9,7 +9,7 @@ export interface Mutant {
   readonly tests: ReadonlyArray<string>
 }
 
-/** A file is named within `src/internal`, and a test within `test`, both with no extension. */
+/** A file is named from `src/internal`, and a test within `test`, both with no extension. */
 type Row = readonly [name: string, file: string, from: string, to: string, tests?: string]
 
 const caughtBy = (usual: string, rows: ReadonlyArray<Row>): Array<Mutant> =>
@@ -31,11 +31,12 @@ export const mutants: ReadonlyArray<Mutant> = [
     ["never return permits to the Semaphore", "admission/Capacity",
       "this.semaphore.release(this.spare - keep)", "this.semaphore.release(0)"],
     ["never resize the Semaphore", "admission/Capacity", "runNow(this.semaphore.resize(limit))", ""],
-    ["give the Queue no bound", "admission/Places", "Queue.dropping<true>(size)", "Queue.unbounded<true>()"],
+    ["give the Queue no bound", "admission/Places",
+      "dropping<true>(size))\n    while", "unbounded<true>())\n    while"],
     ["queue although the Queue said no", "admission/Places",
       "Queue.offerUnsafe(this.taken, true)", "Queue.offerUnsafe(this.taken, true) || this.size > 0", "admission/primitives"],
     ["queue one caller too many", "admission/Places",
-      "Queue.dropping<true>(size)", "Queue.dropping<true>(size && size + 1)"],
+      "(size))\n    while", "(size && size + 1))\n    while"],
     ["never free a place in the Queue", "admission/Places", "Queue.takeUnsafe(this.taken)", ""],
     ["skip the release of a granted caller that left", "admission/Gate",
       `=== "granted") permit.release(undefined)`, `=== "granted") return`, "kernel/interruption Bulkhead admission/model"],
@@ -94,7 +95,7 @@ export const mutants: ReadonlyArray<Mutant> = [
     ["come back before retryAfter", "policies/retry/Retrier", "yield* spread(retryAfter, left)", "0"],
     ["give classify the wrapper of what was thrown", "compartment/Classifier",
       "classify?.(thrownBy(error))", "classify?.(error)"],
-    ["ask classify about a timeout", "compartment/Classifier", "Cause.isTimeoutError(error) || ", ""],
+    ["ask classify about a timeout", "compartment/Classifier", "Cause.isTimeoutError(unwrapped(error)) || ", ""],
     ["overspend the budget", "kernel/Budget", "totals[EXTRAS] + 1 >", "totals[EXTRAS] >"],
     ["let a hedge queue", "policies/hedge/Race", "noWait: true", "noWait: false", "Hedge"],
     ["serve a value that an answer has ended", "policies/fallback/LastGood",
@@ -118,7 +119,7 @@ export const mutants: ReadonlyArray<Mutant> = [
     ["keep circuits without bound", "policies/breaker/Branches",
       "this.named > this.max", "false", "breaker/keys breaker/manyKeys"],
     ["keep idle circuits", "policies/breaker/Branches",
-      "oldest.usedAt > now - this.idleAfter", "true", "breaker/keys breaker/manyKeys"]
+      "oldest.usedAt > now - idleAfter", "true", "breaker/keys breaker/manyKeys"]
   ]),
   // Streams
   ...caughtBy("streams/policies", [
@@ -145,10 +146,70 @@ export const mutants: ReadonlyArray<Mutant> = [
   // The drain
   ...caughtBy("dependency/drain Bulkhead", [
     ["start a waiter after the drain has ended", "admission/Gate",
-      `this.state === "halted" || isOverdue`, "isOverdue", "Bulkhead dependency/drain admission/model"],
+      `if (this.state === "halted") return { _tag: "Closed" }`, "", "Bulkhead dependency/drain admission/model"],
     ["end the drain while a call is between attempts", "dependency/Calls", "&& this.count > 0", "&& false"],
     ["start a call after the dependency has closed", "dependency/Calls", `return this.state === "open"`, "return true"],
     ["retry after the drain has ended", "policies/retry/Retrier", "frame.call?.isHalted === true", "false"],
     ["leave work running after the drain", "admission/Gate", "frame.interrupt()", "void frame"]
+  ]),
+  // Quotas
+  ...caughtBy("rateLimit/window rateLimit/quotas", [
+    ["empty a sliding window all at once", "policies/rateLimit/Meter", "now >= entry.from + quota.window / SLOTS", "false"],
+    ["count a window from the start and not the arrival", "policies/rateLimit/Meter",
+      "Math.max(entry.arrivesBy, now + quota.margin, this.coldUntil)", "now"],
+    ["refund into a later window", "policies/rateLimit/Meter",
+      "Math.min(amount, entry.amount)", "(amount === Infinity ? entry.amount : amount)", "rateLimit/quotas"],
+    ["refund an attempt that has had an effect", "policies/rateLimit/Turn",
+      " || frame?.attempt?.hasHadEffect === true", "", "rateLimit/quotas"],
+    ["go on when the provider throttles", "policies/rateLimit/Supply", "millis > 0", "false", "rateLimit/pause"],
+    ["let a short pause end a long one", "policies/rateLimit/Ledger",
+      "now + millis <= this.pausedUntil", "false", "rateLimit/pause"]
+  ]),
+  // The balancer
+  ...caughtBy("balancer/attempts", [
+    ["retry at a member that has just failed", "balancer/Route", "this.visits.length === 0 ? this.members.first", "true ? this.members.first"],
+    ["hedge at the member that is slow", "balancer/Route", "visit.member === member && visit.isRunning", "false"],
+    ["move on from a member whose work has started", "balancer/Route", "visit.hasStarted || ", ""]
+  ]),
+  // Overload
+  ...caughtBy("admission/backlog", [
+    ["take a burst for a standing backlog", "admission/Backlog", "const STANDING_AFTER = 3", "const STANDING_AFTER = 1"],
+    ["keep a queue short after its backlog has gone", "admission/Backlog",
+      "(!this.isStanding || now - this.lastLongAt > length)", "!this.isStanding"],
+    ["shed without regard to priority", "policies/shed/Levels", "rank * STEPS + ", "", "shed/decisions LoadShedder"],
+    ["shed a light key as soon as a heavy one", "policies/shed/Levels",
+      " - this.byRank[rank].lightness(key)", "", "shed/decisions LoadShedder"]
+  ]),
+  // Observing, and live changes
+  ...caughtBy("dependency/observe", [
+    ["let a stand-in that has waited end with its work", "dependency/observe/Shadow", "behind > NO_DELAY", "false"],
+    ["release a stand-in while its work runs on", "dependency/observe/Shadow", "if (!outlives) return", "if (true) return"],
+    ["apply a change that has a mistake in it", "config/live/LiveOptions",
+      "if (problems.length === 0) this.set({ updates }, change)",
+      "this.set({ updates: withChange(this.layers.updates, { ...change, values: change.values.slice(0, problems.length ? 1 : Infinity) }) }, change)",
+      "live/control live/model"],
+    ["wake waiters under half of a change", "dependency/Assembly",
+      "hasPermits(a) - hasPermits(b)", "hasPermits(b) - hasPermits(a)", "live/control live/model"]
+  ]),
+  // Other processes
+  ...caughtBy("rpc/hops http/hops", [
+    ["take a COMMIT with no answer for a plain failure", "../sql/internal/Transaction",
+      `this.state === "committing" && !["answer"`, `false && !["answer"`, "sql/SqlPolicy sql/postgres"],
+    ["hide a COMMIT that a timeout has cut off", "../sql/internal/Transaction",
+      `if (state === "committing") return`, "if (false) return", "sql/SqlPolicy sql/postgres"],
+    ["lengthen the deadline that a request already has", "remote/headers",
+      ` && millis < grpcMillis(headers["grpc-timeout"])`, "", "http/hops"],
+    ["let a caller's deadline lift the default limit", "remote/Incoming", " && !isCallersLimit(frame)", "", "http/hops rpc/hops"]
+  ]),
+  // Each of these breaks one claim of the stress run
+  ...caughtBy("stress/together", [
+    ["stress: free the permit of an abandoned promise", "kernel/PromiseWork",
+      "Hold.forAbandoned(this.frame)", "Hold.forAbandoned(undefined)"],
+    ["stress: forget spent quota at a change", "policies/rateLimit/Pacer",
+      "this.supply.rules = rules", "this.supply.rules = { ...rules, quotas: rules.quotas.map((quota) => ({ ...quota, id: quota.id + quota.limit })) }"],
+    ["stress: repeat an effect", "policies/retry/Retrier", "attempt.hadNoEffect(error)", "true"],
+    ["stress: never wake a caller that is shed", "policies/shed/Shedder", "this.resume !== undefined", "this.resume !== undefined && starts"],
+    ["stress: go on counting a call that left the shedder", "policies/shed/Shedder",
+      "this.waiting--\n      intake.leave", "intake.leave"]
   ])
 ]
