@@ -189,7 +189,7 @@ export const mutants: ReadonlyArray<Mutant> = [
       "this.set({ updates: withChange(this.layers.updates, { ...change, values: change.values.slice(0, problems.length ? 1 : Infinity) }) }, change)",
       "live/control live/model"],
     ["wake waiters under half of a change", "dependency/Assembly",
-      "hasPermits(a) - hasPermits(b)", "hasPermits(b) - hasPermits(a)", "live/control live/model"]
+      "hasWaiters(a) - hasWaiters(b)", "hasWaiters(b) - hasWaiters(a)", "live/control live/model"]
   ]),
   // Other processes
   ...caughtBy("rpc/hops http/hops", [
