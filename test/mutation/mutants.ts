@@ -65,6 +65,7 @@ export const mutants: ReadonlyArray<Mutant> = [
     ["release early, when the timeout abandons", "kernel/Call",
       `new Hold(this.holder, "abandoned")`, `new Hold(undefined, "abandoned")`, "Timeout kernel/held kernel/leftovers"],
     ["leave without waiting for interrupted work", "kernel/Call", "this.limit?.abandon === true", "true"],
+    ["call work late that stopped at once", "kernel/Call", "ranOn: false", "ranOn: true"],
     ["let a hold pass a Dependency", "kernel/Hold", " && frame.call === call", ""],
     ["hold a frame that has ended", "kernel/Hold",
       "firstLive(innermost)", "innermost", "kernel/held kernel/sharedWork"],

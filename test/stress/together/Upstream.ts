@@ -27,8 +27,8 @@ export interface Request {
 
 export interface Visit {
   /** The upstream charges no more than this for the request. */
-  charge(tokens: number): void
-  end(): void
+  readonly charge: (tokens: number) => void
+  readonly end: () => void
 }
 
 let ticks = 0

@@ -12,7 +12,7 @@ const Seats = Guard.define("seats", {
       decide: ({ waited }) => {
         if (active >= limit) return waited < 10 ? Guard.wait(4) : Guard.refuse("NoSeat")
         active++
-        return Guard.admit({ release: () => void active-- })
+        return Guard.admit({ release: () => active-- })
       },
       update: (options) => ({ limit } = options),
       gauges: { active: () => active }
