@@ -115,14 +115,12 @@ export class Call extends Frame implements Stage {
     return enter(work, fiber, this)
   }
 
-  /** Starts the work and waits for it. The caller must be inside the mask that `restore` came from. */
-  run(work: AnyEffect, now: number, restore: Fibers.Restore): AnyEffect {
-    const masked = Fibers.wasUninterruptible(restore)
+  /** Starts the work and waits for it. However that wait ends, the caller must then `leave`. */
+  run(work: AnyEffect, now: number, masked: boolean): AnyEffect {
     this.shielded = masked && this.limit !== undefined
     this.start(work, now, masked && !this.shielded)
     if (this.exit !== undefined) return this.exit
-    if (!masked) return Effect.onExitPrimitive(restore(this.result()), () => this.leave())
-    if (this.shielded) return this.result()
+    if (!masked || this.shielded) return this.result()
     // The work may have interruptible parts of its own, so an interruption is passed on, but its result still counts.
     return Effect.flatMap(Effect.exit(Effect.interruptible(this.result())), () => {
       if (this.isRunning) this.worker!.interruptUnsafe(this.caller.id)

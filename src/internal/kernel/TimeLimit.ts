@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { annotate, InShadow, type Reporter } from "../compartment/Reporter.ts"
 import { type AnyFiber, formatMillis, nowOn } from "../runtime/clock.ts"
-import type { AnyEffect } from "../runtime/fibers.ts"
+import { type AnyEffect, wasUninterruptible } from "../runtime/fibers.ts"
 import { type Timer, Timers } from "../runtime/Timers.ts"
 import { Call, type Limit } from "./Call.ts"
 import { isOverdue } from "./deadline.ts"
@@ -86,7 +86,8 @@ export class TimeLimit implements Stage, Limit {
     return Effect.uninterruptibleMask((restore) => {
       if (this.millis === 0 || isOverdue(enclosing, caller)) return overdue(this.shared.reporter, enclosing)
       const call = new Call(enclosing, caller, undefined, this)
-      return call.run(work, nowOn(call.clock), restore)
+      const result = call.run(work, nowOn(call.clock), wasUninterruptible(restore))
+      return Effect.onExitPrimitive(restore(result), () => call.leave())
     })
   }
 }
