@@ -46,6 +46,14 @@ const cockatielBreaker = () =>
     breaker: new cockatiel.CountBreaker({ threshold: 0.5, size: 100 })
   })
 
+const cockatielPipeline = () =>
+  cockatiel.wrap(
+    cockatiel.retry(cockatiel.handleAll, { maxAttempts: 2, backoff: new cockatiel.ExponentialBackoff() }),
+    cockatielBreaker(),
+    cockatiel.bulkhead(LIMIT, queue.size),
+    cockatiel.timeout(2000, { strategy: cockatiel.TimeoutStrategy.Aggressive, abortOnReturn: false })
+  )
+
 const pipeline = (name: string, load: Load, task: Task): Case => ({
   name: `Retry + breaker + timeout + bulkhead, ${name}`,
   unit: "ns/call",
@@ -71,12 +79,7 @@ const pipeline = (name: string, load: Load, task: Task): Case => ({
     }),
     "Effect's own parts": effectTrial(load, Effect.map(effectParts, (parts) => () => parts(Effect.promise(task)))),
     "cockatiel": promiseTrial(load, () => {
-      const policy = cockatiel.wrap(
-        cockatiel.retry(cockatiel.handleAll, { maxAttempts: 2, backoff: new cockatiel.ExponentialBackoff() }),
-        cockatielBreaker(),
-        cockatiel.bulkhead(LIMIT, queue.size),
-        cockatiel.timeout(2000, { strategy: cockatiel.TimeoutStrategy.Aggressive, abortOnReturn: false })
-      )
+      const policy = cockatielPipeline()
       const work = ({ signal }: cockatiel.IDefaultPolicyContext) => task(signal)
       return () => policy.execute(work)
     }),
@@ -123,8 +126,18 @@ const keys = (name: string, length: number) =>
 const services = Layer.mergeAll(Layer.empty, ...keys("service", 200).map((key) => Layer.succeed(key, 0)))
 const additions = keys("addition", 8)
 
-/** Each call has a context of its own, as a request does. Effect copies a context at the ninth addition. */
-const layered: Around = (call) => additions.reduce((inner, key) => Effect.provideService(inner, key, 0), call)
+let flat: Context.Context<never> | undefined
+
+/** Each call has a context of its own, as a request does. Effect copies a context at its ninth addition. */
+const layered: Around = (call) =>
+  Effect.updateContext(
+    call,
+    (context: Context.Context<never>) =>
+      additions.reduce(
+        (inner, key) => Context.add(inner, key, 0),
+        flat ??= Context.makeUnsafe(context.mapUnsafe)
+      ) as never
+  )
 
 const traced: Around = (call) => Effect.withSpan(call, "request", { captureStackTrace: false })
 
@@ -152,6 +165,28 @@ const inProgram = (name: string, around: Around, layer: Layer.Layer<never> = Lay
       }
     }
   })
+
+const withOptions: Case = {
+  name: "Retry + breaker + timeout + bulkhead, one caller, options for each call",
+  unit: "ns/call",
+  contenders: {
+    "effect-bulkhead, a priority": effectTrial(
+      one,
+      Effect.succeed(() => Work.promise(microtask).pipe(Provider.with({ priority: "normal" }))),
+      Provider.layer
+    ),
+    "effect-bulkhead/promise, a signal": promiseTrial(one, () => {
+      const provider = dependency("provider", Provider.options)
+      const { signal } = new AbortController()
+      return () => provider.run(microtask, { signal })
+    }),
+    "cockatiel, a signal": promiseTrial(one, () => {
+      const policy = cockatielPipeline()
+      const { signal } = new AbortController()
+      return () => policy.execute(microtask, signal)
+    })
+  }
+}
 
 const rejection: Case = {
   name: "Rejection",
@@ -241,6 +276,7 @@ export const cases: ReadonlyArray<Case> = [
   pipeline("10,000 callers, work that waits for the event loop", { calls: 20_000, callers: 10_000 }, loopTurn),
   bulkheadAlone({ calls: 50_000, callers: 10_000 }),
   pipeline("one caller, work that takes the signal", { calls: 20_000, callers: 1 }, withSignal),
+  withOptions,
   ...inProgram("a small context", (call) => call),
   ...inProgram("in a span", traced),
   ...inProgram("200 services under eight additions", layered, services)

@@ -24,6 +24,10 @@ interface Part {
 /** A shadow only replays the real work, so there is nothing to repeat. */
 const ONCE = { retry: false, hedge: false, onLate: undefined }
 
+/** Whether a call leaves all its `CallSettings` but `idempotent` to the dependency. */
+const isUsual = ({ cost, deadline, hedge, retry, timeout }: CheckedCall): boolean =>
+  cost === undefined && (timeout ?? deadline) === undefined && retry === undefined && hedge === undefined
+
 /** A dependency's policies, joined into a pipeline for each choice of call options, under its present options. */
 export class Assembly {
   readonly calls: Calls
@@ -37,6 +41,8 @@ export class Assembly {
   private readonly hasPermits: boolean
   private readonly inEveryMode: ReadonlyArray<Wrap>
   private readonly shadowCalls: Calls
+  /** The policies of usual calls: first those that are not idempotent, then those that are. */
+  private usual: { readonly madeUnder: Checked; readonly policies: Array<ReadonlyArray<Wrap>> } | undefined = undefined
 
   /** The owner's policies are outermost first. */
   constructor(owner: Omit<Owner, "options">, options: Checked) {
@@ -113,6 +119,21 @@ export class Assembly {
   }
 
   private enforcing(calls: Calls, call: CheckedCall, observer?: Observer): Pipeline {
+    const policies = observer === undefined && isUsual(call)
+      ? this.usualPolicies(call)
+      : this.policiesFor(call, observer)
+    const canTimeOut = (this.options.timeout ?? this.options.deadline ?? call.timeout ?? call.deadline) !== undefined
+    const ifOverdue = this.hasPermits ? undefined : canTimeOut ? this.timeOut : interrupt
+    return new Pipeline(calls, call, policies, this.refuseAsClosed, ifOverdue)
+  }
+
+  /** A call with a key of its own makes a pipeline of its own, which would cost as much again as running it. */
+  private usualPolicies(call: CheckedCall): ReadonlyArray<Wrap> {
+    if (this.usual?.madeUnder !== this.options) this.usual = { madeUnder: this.options, policies: [] }
+    return this.usual.policies[Number(call.idempotent)] ??= this.policiesFor(call)
+  }
+
+  private policiesFor(call: CheckedCall, observer?: Observer): ReadonlyArray<Wrap> {
     const applied: Array<Wrap> = []
     for (const { hooks, key, policy } of this.parts) {
       if (observer !== undefined && hooks.inEveryMode === true) continue
@@ -123,9 +144,7 @@ export class Assembly {
       const check = hooks.beforeCall?.(call)
       if (check !== undefined) applied.push(observer === undefined ? check : observer.counted(key, check))
     }
-    const canTimeOut = (this.options.timeout ?? this.options.deadline ?? call.timeout ?? call.deadline) !== undefined
-    const ifOverdue = this.hasPermits ? undefined : canTimeOut ? this.timeOut : interrupt
-    return new Pipeline(calls, call, applied, this.refuseAsClosed, ifOverdue)
+    return applied
   }
 
   private readonly timeOut = (enclosing: Frame | undefined): AnyEffect => overdue(this.owner.reporter, enclosing)

@@ -52,8 +52,8 @@ export class Pipeline implements Stage {
     const canNest = !(work instanceof PromiseWork)
     for (const policy of this.policies) work = policy(work)
     const call = new DependencyCall(this, work, fiber, enclosing)
-    const ended = Effect.onExitPrimitive(call.effect, (exit) => call.finish(exit))
-    return canNest ? Effect.catchCause(ended, (cause) => call.fail(cause)) : ended
+    const ended = Effect.onExitPrimitive(call.effect, call.finish.bind(call))
+    return canNest ? Effect.catchCause(ended, call.fail.bind(call)) : ended
   }
 }
 

@@ -66,7 +66,7 @@ export class GuardedCall<Reason extends Tagged> {
       case "Wait":
         this.waiting = decision
         this.paused = pauseAround(this.enclosing)
-        return Effect.flatMap(decision.until, () => this.follow(this.stopWaiting().next()))
+        return Effect.flatMap(decision.until, this.goOn.bind(this))
     }
   }
 
@@ -100,6 +100,10 @@ export class GuardedCall<Reason extends Tagged> {
     if (frame === undefined) enclosing?.attempt?.stepStarted(false)
     this.taken = frame ?? ticket
     return Effect.suspend(() => enter(use, caller, frame ?? enclosing))
+  }
+
+  private goOn(): AnyEffect {
+    return this.follow(this.stopWaiting().next())
   }
 
   private stopWaiting(): Wait<Reason> {
