@@ -24,6 +24,9 @@ const Seats = Guard.define("seats", {
 export const classify = (error: unknown) =>
   (["answer", "throttled", "unsent"] as const).find((verdict) => verdict === (error as { _tag?: string })._tag)
 
+/** `Control` takes no small number for a duration, as it may be meant as seconds. */
+const millis = (count: number) => `${count} millis`
+
 const rollShape = ({ oneIn }: Dice) => ({
   timeout: !oneIn(3),
   rateLimit: !oneIn(3),
@@ -42,7 +45,7 @@ const rollShape = ({ oneIn }: Dice) => ({
 export const compartmentOf = (dice: Dice) => {
   const { int, oneIn, pick } = dice
   const has = rollShape(dice)
-  const queue = () => ({ size: pick([0, 3, 30, 300]), maxWait: pick([5, 60, 400, 3000]) })
+  const queue = () => ({ size: pick([0, 3, 30, 300]), maxWait: millis(pick([5, 60, 400, 3000])) })
   const window = () => pick([WINDOW, WINDOW, 2 * WINDOW])
   const roll = () => {
     const limits: Limits = {
@@ -56,13 +59,13 @@ export const compartmentOf = (dice: Dice) => {
     }
     const options = {
       mode: limits.mode,
-      ...has.timeout && { timeout: { duration: pick([8, 30, 200]), abandon: oneIn(2) } },
+      ...has.timeout && { timeout: { duration: millis(pick([8, 30, 200])), abandon: oneIn(2) } },
       ...has.rateLimit && {
         rateLimit: {
           limit: limits.calls,
           window: window(),
           queue: queue(),
-          maxPause: pick([0, 20, 200]),
+          maxPause: millis(pick([0, 20, 200])),
           ...has.quotas && { quotas: { tokens: { limit: limits.tokens, window: window() } } }
         }
       },
@@ -74,7 +77,7 @@ export const compartmentOf = (dice: Dice) => {
           ...has.partitions && { partitions: { small: { max: limits.small }, reserved: { reserved: int(0, 2) } } }
         }
       },
-      ...has.breaker && { breaker: { openFor: pick([10, 100]), failureRate: pick([0.3, 0.8]) } }
+      ...has.breaker && { breaker: { openFor: millis(pick([10, 100])), failureRate: pick([0.3, 0.8]) } }
     }
     return { limits, options }
   }
@@ -91,9 +94,9 @@ export const compartmentOf = (dice: Dice) => {
 export const repeatsOf = ({ int, oneIn, pick }: Dice) => {
   const has = { retry: !oneIn(4), hedge: oneIn(2), deadline: oneIn(2) }
   return () => ({
-    drain: pick([0, 10, 500]),
-    ...has.retry && { retry: { times: int(1, 3), baseDelay: pick([1, 20]) } },
-    ...has.hedge && { hedge: { delay: pick([2, 15]) } },
-    ...has.deadline && { deadline: { duration: pick([25, 150, 2000]), abandon: oneIn(2) } }
+    drain: millis(pick([0, 10, 500])),
+    ...has.retry && { retry: { times: int(1, 3), baseDelay: millis(pick([1, 20])) } },
+    ...has.hedge && { hedge: { delay: millis(pick([2, 15])) } },
+    ...has.deadline && { deadline: { duration: millis(pick([25, 150, 2000])), abandon: oneIn(2) } }
   })
 }
