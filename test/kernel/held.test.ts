@@ -154,6 +154,18 @@ describe("abandoned work", () => {
         assert.deepStrictEqual(logs, Array(2).fill(`Error Work in "db" died after it was interrupted`))
       })
     ))
+
+  it.effect("work that is interrupted in the middle of a step, and then stops at once, has no late result", () =>
+    observed(({ events }) =>
+      Effect.gen(function*() {
+        const bulkhead = yield* Bulkhead.make({ name: "db", limit: 1 })
+        const work = Effect.andThen(Effect.delay(Effect.sync(() => caller.interruptUnsafe()), 5), Effect.never)
+        const caller: Fiber.Fiber<unknown, unknown> = yield* start(bulkhead(work))
+        yield* TestClock.adjust(5)
+        assert.strictEqual(stateOf(caller), "interrupted")
+        assert.notInclude((yield* events).map(({ _tag }) => _tag), "LateResult")
+      })
+    ))
 })
 
 describe("the work runs as its caller would", () => {

@@ -1,3 +1,4 @@
+import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -198,7 +199,7 @@ export class Call extends Frame implements Stage {
     this.timer?.cancel()
     const now = this.ticket === undefined ? undefined : nowOn(this.clock)
     if (stop === undefined) this.settle(outcomeOf(exit), exit, now)
-    else if (stop.reportsLate || Exit.hasDies(exit)) reportLate(this, this.callerContext, exit)
+    else if (isLate(stop, exit)) reportLate(this, this.callerContext, exit)
     this.end(now)
     for (const hold of stop?.holds ?? []) hold.release()
     this.worker = this.promise = this.timer = undefined
@@ -215,7 +216,7 @@ export class Call extends Frame implements Stage {
 
   private beginStop(answer: AnyExit | undefined, timedOut: boolean): void {
     if (!this.isRunning || this.stop !== undefined) return
-    this.stop = { answer, timedOut, overran: timedOut && !this.isWaiting, reportsLate: false, holds: [] }
+    this.stop = { answer, timedOut, overran: timedOut && !this.isWaiting, reportsLate: false, ranOn: false, holds: [] }
     this.timer?.cancel()
     this.settle(timedOut ? "timedOut" : "interrupted")
     if (this.started) this.interruptWork(this.stop)
@@ -230,6 +231,7 @@ export class Call extends Frame implements Stage {
     if (!this.isRunning) return
     // Work that hangs inside another call is reported by that call.
     stop.reportsLate = !this.isHung
+    Fibers.schedule(this.worker!, () => stop.ranOn = true)
     if (this.limit?.abandon === true) {
       stop.holds.push(new Hold(this, "hung", 1), new Hold(this.holder, "abandoned"))
       return this.answer(Exit.interrupt(this.caller.id))
@@ -267,4 +269,10 @@ interface Stop {
   readonly overran: boolean
   readonly holds: Array<Hold>
   reportsLate: boolean
+  /** The work has outlasted the turn of the event loop in which it was interrupted. */
+  ranOn: boolean
 }
+
+/** Work that is itself further up the stack when it is interrupted cannot stop at once, but it has not run on. */
+const isLate = ({ ranOn, reportsLate }: Stop, exit: AnyExit): boolean =>
+  Exit.hasDies(exit) || (reportsLate && (ranOn || exit._tag === "Success" || !Cause.hasInterruptsOnly(exit.cause)))
