@@ -132,3 +132,14 @@ it.effect("a free permit is given however near the deadline, so that a slow spel
     yield* steady(10, 1)
     assert.strictEqual(yield* resultOf(Shedding.with({ deadline: 10 })(Effect.void)), "ok")
   }).pipe(Effect.provide(Shedding.layer)))
+
+it.effect("a burst is absorbed when nothing at all has come since an overload", () =>
+  Effect.gen(function*() {
+    const { burst, calls, steady } = traffic(yield* Shedding)
+    yield* steady(100, 4)
+    yield* TestClock.adjust("2 seconds")
+    calls.length = 0
+    yield* burst(90)
+    yield* TestClock.adjust("3 seconds")
+    assert.deepStrictEqual(resultsOf(calls), ["ok"])
+  }).pipe(Effect.provide(Shedding.layer)))

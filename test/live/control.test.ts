@@ -1,5 +1,5 @@
 import { assert, describe, it } from "@effect/vitest"
-import { Duration, Effect, Latch, Layer, Schedule, Schema } from "effect"
+import { Duration, Effect, Fiber, Latch, Layer, Schedule, Schema } from "effect"
 import { Bulkhead, CircuitBreaker, Control, Dependency, Status } from "effect-bulkhead"
 import { TestClock } from "effect/testing"
 import { file, fromEnv } from "../config/support.ts"
@@ -31,6 +31,16 @@ describe("update", () => {
         yield* latch.open
         yield* TestClock.adjust(1)
         assert.deepStrictEqual(calls.map(stateOf), Array(5).fill("ok"))
+      })
+    ))
+
+  it.effect("a waiter that a change starts sees all of that change", () =>
+    live(() =>
+      Effect.gen(function*() {
+        yield* startMany(2, Delivery.protect(Effect.never))
+        const waiter = yield* start(Delivery.protect(call))
+        yield* Delivery.update({ bulkhead: { limit: 4 }, breaker: { forcedOpen: true } })
+        assert.strictEqual(yield* Fiber.join(waiter), "ForcedOpen")
       })
     ))
 

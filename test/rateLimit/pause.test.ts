@@ -120,3 +120,12 @@ it.live("a 429 that a route's handler meets further down does not pause the rout
     )
     assert.deepStrictEqual([(yield* call(url)).status, yield* pauseOf(route)], [500, 0])
   }))
+
+it.effect("a shorter Retry-After that comes during a pause does not end it sooner", () =>
+  Effect.gen(function*() {
+    const limit = yield* make()
+    yield* start(limit(Effect.delay(throttled(200), 100)))
+    yield* Effect.flip(limit(throttled(5000)))
+    yield* TestClock.adjust(1000)
+    assert.strictEqual(yield* pauseOf(limit), 4000)
+  }))

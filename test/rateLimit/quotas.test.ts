@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
 import { Clock, Effect, Fiber, Stream } from "effect"
-import { Control, Dependency, Execution, RateLimit } from "effect-bulkhead"
+import { Control, Dependency, Execution, RateLimit, Work } from "effect-bulkhead"
 import { TestClock } from "effect/testing"
 import { dependency, finished, inTurn, refused, reset } from "../errors/support.ts"
 import { defectOf, observed, resultOf, start, startMany, stateOf } from "../support.ts"
@@ -212,4 +212,12 @@ it.effect("a deadline that ends a wait for tokens does not blame the breaker, an
     yield* TestClock.adjust(100)
     assert.deepStrictEqual([stateOf(waiter), (yield* llm.breaker.stats).calls], ["TimeoutError", 0])
     assert.include(yield* llm.rateLimit.stats, { admitted: 1, queued: 0 })
+  }))
+
+it.effect("an attempt whose last step was never sent keeps its cost if an earlier step went through", () =>
+  Effect.gen(function*() {
+    const llm = yield* dependency({ rateLimit })
+    const work = Effect.andThen(Work.promise(() => Promise.resolve()), Effect.fail(refused))
+    yield* Effect.flip(llm.with({ cost: { tokens: 30 } })(work))
+    assert.strictEqual(yield* spent(llm.rateLimit), 30)
   }))
