@@ -44,6 +44,19 @@ describe("update", () => {
       })
     ))
 
+  it.effect("so does one that has waited for a rate limit", () =>
+    observed(() =>
+      Effect.gen(function*() {
+        const rateLimit = { limit: 1, window: "1 minute", queue: { size: 1, maxWait: "1 hour" } } as const
+        class Api extends Dependency.Service<Api>()("api", { rateLimit, breaker: {} }) {}
+        const api = yield* Effect.provide(Api, yield* Layer.build(Api.layer))
+        yield* api.protect(Effect.void)
+        const waiter = yield* start(api.protect(resultOf(api.protect(Effect.void))))
+        yield* api.update({ rateLimit: { limit: 9 }, breaker: { forcedOpen: true } })
+        assert.strictEqual(yield* Fiber.join(waiter), "ForcedOpen")
+      })
+    ))
+
   it.effect("a new timeout is for new calls, through policies that were kept from before too", () =>
     live(() =>
       Effect.gen(function*() {

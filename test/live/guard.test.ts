@@ -32,6 +32,26 @@ describe("a guard of your own", () => {
       })
     ))
 
+  it.effect("its waiters meet the limit that the same change has lowered", () =>
+    observed(() =>
+      Effect.gen(function*() {
+        const Door = Guard.define("door", {
+          options: { open: Guard.flag({ default: false }) },
+          reasons: {},
+          make: ({ open }) => ({
+            decide: () => open ? Guard.admit() : Guard.wait(Effect.never),
+            update: (next) => open = next.open
+          })
+        })
+        class Api extends Dependency.Service<Api>()("api", { bulkhead: { limit: 3 }, guards: [Door()] }) {}
+        const api = yield* Effect.provide(Api, yield* Layer.build(Api.layer))
+        const calls = yield* Effect.replicateEffect(start(api.protect(Effect.never)), 3)
+        yield* api.update({ door: { open: true }, bulkhead: { limit: 1 } })
+        yield* TestClock.adjust(1)
+        assert.deepStrictEqual(calls.map(stateOf), ["pending", "Full", "Full"])
+      })
+    ))
+
   it.effect("without it is made anew when its own options change, and what the old one started ends", () =>
     observed(() =>
       Effect.gen(function*() {

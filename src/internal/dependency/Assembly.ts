@@ -81,9 +81,10 @@ export class Assembly {
     this.options = { ...options }
     this.owner.classifier.update(options)
     this.observer.setMode(options.mode ?? "enforce")
-    // A policy with permits goes last, as the waiters that it wakes run at once and must see the whole change.
-    const hasPermits = ({ hooks }: Part): number => Number(hooks.hasPermits === true)
-    for (const { hooks, key } of this.parts.toSorted((a, b) => hasPermits(a) - hasPermits(b))) {
+    // The waiters that a policy wakes run at once, and must meet the new options. So the policies that have waiters,
+    // which are those that drain, go last, and each after those inside it.
+    const hasWaiters = ({ hooks }: Part): number => Number(hooks.drainable !== undefined)
+    for (const { hooks, key } of this.parts.toSorted((a, b) => hasWaiters(a) - hasWaiters(b))) {
       hooks.update?.(options[key] as never, { ...this.owner, options })
     }
     // A pipeline that a woken caller made meanwhile may have asked a policy that was not yet up to date.
