@@ -1,4 +1,4 @@
-# Prometheus rules for effect-bulkhead. docs/alerts.md says what to do about each alert.
+# Prometheus rules for effect-bulkhead. docs/going-live.md says what to do about each alert.
 # They need a scrape at least once a minute.
 groups:
   - name: effect-bulkhead

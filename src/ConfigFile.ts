@@ -25,7 +25,13 @@ export interface Options {
   readonly section?: string | undefined
   /** By default the extension decides. A file with none is read as YAML, which plain JSON also is. */
   readonly format?: Format | undefined
-  /** Applies the file again whenever it changes. A bad one changes nothing, and shows in the status. Default: `false`. */
+  /**
+   * Applies the file again whenever it changes. A bad one changes nothing, and shows in the status. Default: `false`.
+   *
+   * A file is applied about half a second after it stops changing, or after a second and a half if it has got shorter.
+   * An empty or missing file counts as bad. A writer that stalls for longer can have half a file applied, so rename the
+   * new file into place. A change that a higher source overrides is logged with a warning.
+   */
   readonly watch?: boolean | undefined
 }
 
@@ -101,6 +107,14 @@ const read = Effect.fnUntraced(function*(file: string, options: Options) {
 
 /**
  * Adds a file beneath the current `ConfigProvider`, which is the environment unless you have set another.
+ *
+ * Keys can be nested or joined by dots. In the environment, `breaker.openFor` of `stock-check` is
+ * `STOCK_CHECK_BREAKER_OPEN_FOR`. A key that may be your application's own, such as `DELIVERY_TIMEOUT_MS`, gets at most
+ * a warning.
+ *
+ * - A duration is `500ms`, `1.5 s`, `1m30s`, `PT2S`, `Infinity`, or bare milliseconds. From 1 to 99 it needs a unit.
+ * - A rate is `0.5` or `50%`.
+ * - A switch is `true`, `yes`, `on` or `1`, or `false`, `no`, `off` or `0`.
  *
  * @example
  * Delivery.layerConfig.pipe(

@@ -29,6 +29,9 @@ export interface SetOptions {
 /**
  * Sets options, all or none. Each replaces what an earlier `set` gave that option, and other options stay as they are.
  *
+ * The name is that of a dependency, of a policy that stands by itself, or of a balancer's member, such as `"search/a"`.
+ * Each change is logged with its old value, new value and source.
+ *
  * @example
  * yield* Control.set("delivery", { breaker: { forcedOpen: true } }, { expiresIn: "1 hour" })
  */

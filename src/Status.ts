@@ -2,6 +2,17 @@
  * What every live compartment is doing. Status and events belong to the current `Metric.MetricRegistry`, so a test that
  * provides a fresh one sees only its own.
  *
+ * Metrics are read on scrape. Their names follow OpenTelemetry's conventions, except that counters end in `.total`,
+ * which Effect's Prometheus exporter does not add. Policies of one name share their series, and the `bulkhead.*` ones
+ * also have the label `scope`. A gauge goes when the last of those policies closes. Counters and histograms stay, so
+ * they never fall when a layer is rebuilt, and an exporter's last export has them in any layer order. The 5,000 series
+ * that closed last are kept, which is about 250 bulkheads. An older one starts from zero if its name returns after a
+ * scrape without it.
+ *
+ * Policies annotate the current span with `rejection.compartment`, `rejection.reason`, `bulkhead.wait_ms`,
+ * `rate_limit.wait_ms`, `timeout.expired`, `retry.count`, `retry.budget_exhausted`, `hedge.sent`, `hedge.won`,
+ * `balancer.member` and `fallback.used`, as these happen.
+ *
  * @module
  */
 import * as Effect from "effect/Effect"
@@ -40,7 +51,13 @@ const fields = {
   mode: Schema.optionalKey(Schema.Literals(["enforce", "observe", "off"])),
   /** Its calls as their callers saw them, after any retries. */
   outcomes: Schema.optionalKey(OutcomeStats),
-  /** What it saw when it last observed. */
+  /**
+   * What it saw when it last observed.
+   *
+   * The prediction is within 5% of the enforced result where latency does not depend on load. A limit that relieves the
+   * dependency refuses fewer calls than predicted. The recommended limit covers 99.9% of calls plus a quarter, and the
+   * recommended timeout is twice their time.
+   */
   observation: Schema.optionalKey(ObservationStats),
   /** Each option that is in force, and where its value comes from. */
   options: Schema.optionalKey(Schema.Array(OptionStatus)),
@@ -73,7 +90,23 @@ export const Status: Schema.Struct<{
 /** `health` is `"degraded"` if any compartment is. That is a reason to look, never to restart the process. */
 export type Status = typeof Status.Type
 
-/** Something that a policy did. Calls that simply succeed make no event. */
+/**
+ * Something that a policy did. Calls that simply succeed make no event.
+ *
+ * Each has a `_tag` and a `compartment`:
+ *
+ * - `Rejected`: a call is refused.
+ * - `TimedOut`: a timeout or deadline passes.
+ * - `Abandoned`, `Stuck`: work outlives its caller.
+ * - `LateResult`: interrupted work ends. Its `call.id` is that of the `TimedOut` before it.
+ * - `Retried`: a retry is scheduled.
+ * - `Hedged`: a hedge ends.
+ * - `BudgetExhausted`: the budget prevents a retry or hedge.
+ * - `FallbackUsed`: a fallback handles an error.
+ * - `Resized`: `resize` is called.
+ * - `BreakerChanged`: the whole dependency's circuit changes state.
+ * - `CircuitChanged`: that of a key or partition first opens, or closes.
+ */
 export type Event = internal.Event<Rejection>
 
 /** Says which call an error or event is about. */
@@ -120,7 +153,20 @@ const compartmentsOf = (registry: Registry, now: number): Array<Compartment> => 
   return [...compartments.values()].sort((a, b) => a.name < b.name ? -1 : a.name > b.name ? 1 : 0)
 }
 
-/** Every live compartment, by name. It has keys and error text, so take care where you show it. */
+/**
+ * Every live compartment, by name. It has keys and error text, so take care where you show it.
+ *
+ * A compartment is degraded while it has:
+ *
+ * - stuck work, or a call that has waited for `stuckAfter` while no permit came back;
+ * - a call that has run for ten times as long as 99% of calls, and for at least `stuckAfter` (five times that among the
+ *   first 20 calls). One that has begun to stream its answer does not count;
+ * - a queue under standing overload, or a shedder that is shedding;
+ * - a paused or closed bulkhead, or a drain under way;
+ * - a circuit that is not closed, even that of one key;
+ * - a store that is down, a watched file that is bad, or a problem that a guard reports;
+ * - a second live bulkhead of its name.
+ */
 export const snapshot: Effect.Effect<Status> = Effect.withFiberSucceed((fiber) => {
   const compartments = compartmentsOf(registryOf(fiber.context), clockOf(fiber).currentTimeMillisUnsafe())
   return { health: compartments.some(({ health }) => health === "degraded") ? "degraded" : "healthy", compartments }

@@ -1,18 +1,16 @@
-// #region usage
 import { NodeFileSystem } from "@effect/platform-node"
 import { Effect, Layer } from "effect"
 import { ConfigFile, Control, Dependency } from "effect-bulkhead"
 
+// #region usage
 class Delivery extends Dependency.Service<Delivery>()("delivery", {
   timeout: "2 seconds",
   bulkhead: { limit: 8, queue: { size: 16, maxWait: "100 millis" } },
   breaker: {}
 }) {}
 
-class Payments extends Dependency.Service<Payments>()("payments", { bulkhead: { limit: 20 } }) {}
-
 const limitsFrom = (path: string) =>
-  Dependency.layerConfig(Delivery, Payments).pipe(
+  Delivery.layerConfig.pipe(
     Layer.provide(ConfigFile.layer(path, { watch: true })),
     Layer.provide(NodeFileSystem.layer)
   )

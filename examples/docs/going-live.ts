@@ -14,11 +14,9 @@ class Delivery extends Dependency.Service<Delivery>()("delivery", {
 const program = Effect.gen(function*() {
   yield* Effect.forEach(Array.from({ length: 30 }), () => Delivery.protect(Effect.sleep(20)), { concurrency: 30 })
 
-  // #region read
   const { compartments } = yield* Status.snapshot
   const { recommended, wouldCutOff, wouldRefuse } = compartments.find(({ name }) => name === "delivery")!.observation!
   yield* Effect.log({ wouldRefuse, wouldCutOff }, recommended?.limit, recommended?.reasoning)
-  // #endregion
   assert.equal(wouldRefuse, 6)
 
   // #region enforce

@@ -6,42 +6,30 @@ import { HttpClient, HttpRouter } from "effect/http"
 import { HttpApi, HttpApiBuilder, HttpApiEndpoint, HttpApiGroup, HttpApiMiddleware } from "effect/http-api"
 import { deepStrictEqual } from "node:assert"
 
-// #region limits
 class Everything extends Dependency.Service<Everything>()("api", { bulkhead: { limit: 100 } }) {}
 class Reports extends Dependency.Service<Reports>()("reports", { bulkhead: { limit: 10 }, breaker: {} }) {}
-class Yearly extends Dependency.Service<Yearly>()("yearly", { bulkhead: { limit: 2 } }) {}
 
+const daily = HttpApiEndpoint.get("daily", "/daily", { success: Schema.Int })
+
+// #region limits
 class ReportsLimit extends HttpApiMiddleware.Service<ReportsLimit>()("ReportsLimit") {}
-class YearlyLimit extends HttpApiMiddleware.Service<YearlyLimit>()("YearlyLimit") {}
 
-const Api = HttpApi.make("api").add(
-  HttpApiGroup.make("reports")
-    .add(HttpApiEndpoint.get("daily", "/daily", { success: Schema.Int }))
-    .add(HttpApiEndpoint.get("yearly", "/yearly", { success: Schema.Int }).middleware(YearlyLimit)) // one endpoint
-    .middleware(ReportsLimit) // the endpoints added above
-)
-
-const Handlers = HttpApiBuilder.group(
-  Api,
-  "reports",
-  (handlers) => handlers.handleAll({ daily: () => Effect.succeed(1), yearly: () => Effect.succeed(365) })
-)
+const Api = HttpApi.make("api").add(HttpApiGroup.make("reports").add(daily).middleware(ReportsLimit))
+const Handlers = HttpApiBuilder.group(Api, "reports", (handlers) => handlers.handle("daily", () => Effect.succeed(1)))
 
 const Routes = HttpApiBuilder.layer(Api).pipe(
   Layer.provide(Handlers),
   Layer.provide([
     ServerPolicy.layer(Everything), // the whole API
-    Layer.effect(ReportsLimit, Reports.useSync(ServerPolicy.protect)),
-    Layer.effect(YearlyLimit, Yearly.useSync(ServerPolicy.protect))
+    Layer.effect(ReportsLimit, Reports.useSync(ServerPolicy.protect)) // one group
   ])
 )
-
-const Server = HttpRouter.serve(Routes).pipe(Layer.provideMerge([Everything.layer, Reports.layer, Yearly.layer]))
 // #endregion
+
+const Server = HttpRouter.serve(Routes).pipe(Layer.provideMerge([Everything.layer, Reports.layer]))
 
 await Effect.gen(function*() {
   yield* HttpClient.get("/daily")
-  yield* HttpClient.get("/yearly")
-  const stats = yield* Effect.forEach([yield* Everything, yield* Reports, yield* Yearly], (one) => one.bulkhead.stats)
-  deepStrictEqual(stats.map(({ admitted }) => admitted), [2, 2, 1])
+  const stats = yield* Effect.forEach([yield* Everything, yield* Reports], (one) => one.bulkhead.stats)
+  deepStrictEqual(stats.map(({ admitted }) => admitted), [1, 1])
 }).pipe(Effect.provide(Layer.provideMerge(Server, NodeHttpServer.layerTest)), Effect.runPromise)

@@ -1,4 +1,3 @@
-// #region imports
 import { NodeHttpServer } from "@effect/platform-node"
 import { Effect, Layer, Schema, Stream } from "effect"
 import { Dependency } from "effect-bulkhead"
@@ -6,7 +5,6 @@ import { ClientPolicy, ServerPolicy, StatusRoute } from "effect-bulkhead/http"
 import { FetchHttpClient, HttpClient, HttpClientRequest, HttpRouter, HttpServer, HttpServerResponse } from "effect/http"
 import { HttpApi, HttpApiClient, HttpApiEndpoint, HttpApiGroup } from "effect/http-api"
 import { createServer } from "node:http"
-// #endregion
 
 // #region client
 class Prices extends Dependency.Service<Prices>()("prices", {
@@ -20,27 +18,24 @@ const price = (baseUrl: string) =>
   Effect.gen(function*() {
     const client = (yield* HttpClient.HttpClient).pipe(
       HttpClient.mapRequest(HttpClientRequest.prependUrl(baseUrl)),
-      ClientPolicy.protect(Prices, { maxBodySize: "1 MiB" }),
+      ClientPolicy.protect(Prices),
       HttpClient.filterStatusOk
     )
     // Fails with HttpClientError | TimeoutError | BulkheadError<"prices"> | CircuitBreakerError<"prices">
     const response = yield* client.get("/prices/1")
     return yield* response.json
   })
-
-// Provide these once, at the top of the program.
-const Clients = Layer.mergeAll(Prices.layer, FetchHttpClient.layer)
 // #endregion
+
+const Clients = Layer.mergeAll(Prices.layer, FetchHttpClient.layer)
 
 // #region streaming
 class Exports extends Dependency.Service<Exports>()("exports", { timeout: "10 minutes", bulkhead: { limit: 2 } }) {}
 
 const lines = (baseUrl: string) =>
   Effect.gen(function*() {
-    const client = (yield* HttpClient.HttpClient).pipe(
-      ClientPolicy.protectStreaming(Exports, { readWithin: "5 seconds" })
-    )
-    const response = yield* client.get(`${baseUrl}/export`) // requires a Scope, whose end drops the response
+    const client = (yield* HttpClient.HttpClient).pipe(ClientPolicy.protectStreaming(Exports))
+    const response = yield* client.get(`${baseUrl}/export`)
     return yield* response.stream.pipe(Stream.decodeText(), Stream.splitLines, Stream.runCount)
   }).pipe(Effect.scoped)
 // #endregion
@@ -73,11 +68,11 @@ const ApiRoutes = Layer.mergeAll(
   HttpRouter.add("GET", "/prices/:id", HttpServerResponse.jsonUnsafe({ cents: 1999 })),
   HttpRouter.add("GET", "/export", HttpServerResponse.stream(Stream.encodeText(Stream.make("a\n", "b\n"))))
 ).pipe(Layer.provide(ServerPolicy.layer((request) => Api.with({ key: request.headers["x-tenant"] }))))
+// #endregion
 
 const Server = HttpRouter.serve(Layer.mergeAll(ApiRoutes, ServerPolicy.layerProblems, StatusRoute.layer())).pipe(
   Layer.provideMerge(NodeHttpServer.layer(createServer, { host: "127.0.0.1", port: 0 }))
 )
-// #endregion
 
 await HttpServer.addressFormattedWith((url) => Effect.all([price(url), lines(url), typedPrice(url)])).pipe(
   Effect.flatMap(Effect.log),

@@ -1,6 +1,5 @@
 import { Effect, Stream } from "effect"
 import { Bulkhead, Status } from "effect-bulkhead"
-import { PrometheusMetrics } from "effect/observability"
 
 await Effect.gen(function*() {
   yield* Bulkhead.make({ name: "db", limit: 8 })
@@ -10,11 +9,6 @@ await Effect.gen(function*() {
     yield* Effect.log(name, health, problems, bulkhead?.active)
   }
   // #endregion
-
-  // #region metrics
-  const text = yield* PrometheusMetrics.format()
-  // #endregion
-  yield* Effect.logDebug(text)
 
   // #region events
   yield* Status.events.pipe(

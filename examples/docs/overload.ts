@@ -1,5 +1,5 @@
-import { Effect, Layer } from "effect"
-import { Dependency, Execution, LoadShedder } from "effect-bulkhead"
+import { Layer } from "effect"
+import { Dependency } from "effect-bulkhead"
 import { ServerPolicy } from "effect-bulkhead/http"
 import { HttpRouter, type HttpServerRequest, HttpServerResponse } from "effect/http"
 import { strictEqual } from "node:assert"
@@ -18,12 +18,3 @@ const Protected = Routes.pipe(Layer.provide(ServerPolicy.layer(policyFor)))
 const { dispose, handler } = HttpRouter.toWebHandler(Layer.provideMerge(Protected, Api.layer), { disableLogger: true })
 strictEqual(await (await handler(new Request("http://localhost/search"))).text(), "found")
 await dispose()
-
-const handle = Effect.void
-
-await Effect.runPromise(Effect.scoped(Effect.gen(function*() {
-  // #region alone
-  const shedder = yield* LoadShedder.make({ name: "events" })
-  yield* handle.pipe(shedder, Execution.with({ priority: "low" }))
-  // #endregion
-})))

@@ -4,15 +4,7 @@ import assert from "node:assert/strict"
 
 const order = "order-17"
 const request = { signal: new AbortController().signal, tenant: "acme" }
-class ApiError extends Error {
-  readonly status: number = 500
-}
-const sdk = {
-  quote: async (_order: string, _options?: { signal: AbortSignal }) => 499,
-  async *track(_order: string, _options: { signal: AbortSignal }) {
-    yield* ["packed", "sent"]
-  }
-}
+const sdk = { quote: async (_order: string, _options?: { signal: AbortSignal }) => 499 }
 
 // #region first
 import { dependency } from "effect-bulkhead/promise"
@@ -34,21 +26,6 @@ const quoteOrLater = async () => {
 // #endregion
 assert.equal(await quoteOrLater(), 499)
 
-// #region classify
-const llm = dependency("llm", {
-  breaker: {},
-  retry: {},
-  classify: (error) => {
-    if (!(error instanceof ApiError)) return undefined
-    return error.status === 429 ? "throttled" : error.status < 500 && error.status !== 408 ? "answer" : "failure"
-  }
-})
-// #endregion
-await llm.close()
-
-// #region stream
-for await (const step of delivery.stream((signal) => sdk.track(order, { signal }))) console.log(step)
-// #endregion
 await delivery.close()
 
 // #region shared

@@ -2,8 +2,8 @@ import { Effect } from "effect"
 import { WorkerPool } from "effect-bulkhead/workers"
 import { Tasks } from "./workers/tasks.ts"
 
-// #region pool
 const program = Effect.gen(function*() {
+  // #region pool
   const pool = yield* WorkerPool.make(Tasks, {
     name: "primes",
     entry: new URL("./workers/entry.ts", import.meta.url),
@@ -13,8 +13,8 @@ const program = Effect.gen(function*() {
   })
   // Fails with TooLarge | BulkheadError<"primes"> | WorkerPoolError | TimeoutError
   const count = yield* pool.run("CountPrimes", { below: 1_000_000 })
+  // #endregion
   yield* Effect.log(`${count} primes`)
 })
 
 await Effect.runPromise(Effect.scoped(program))
-// #endregion

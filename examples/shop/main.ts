@@ -15,6 +15,10 @@ import { inMemory, inRedis } from "./reports/stores.ts"
 import { ReportRoutes, StoreRoutes } from "./routes.ts"
 import { Client, serve } from "./server.ts"
 
+// Without PORT the shop takes a free port. Without PROVIDER_URL it starts a stand-in provider, and has the /demo routes.
+// The dashboard asks for DASHBOARD_PASSWORD, with the name "oncall". Without it, only the demo has controls. REDIS_URL
+// keeps reports in Redis. Their unfinished count is kept in the process, so run one shop for each Redis. REPORT_TIMEOUT
+// limits one attempt at a report, and DELIVERY_BULKHEAD_LIMIT and the like override the limits file.
 const settings = Config.all({
   port: Config.withDefault(Config.Int("PORT"), 0),
   limitsFile: Config.withDefault(Config.String("LIMITS_FILE"), fileURLToPath(new URL("limits.yaml", import.meta.url))),

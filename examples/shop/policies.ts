@@ -12,7 +12,6 @@ export class Operations extends Dependency.Service<Operations>()("operations", {
   }
 }) {}
 
-// #region delivery
 /** However slow the delivery provider gets, it ties up 8 slots at most, each for 300 ms at most. */
 export class Delivery extends Dependency.Service<Delivery>()("delivery", {
   description: "The delivery provider. It answers in 20 ms when it is healthy.",
@@ -23,7 +22,6 @@ export class Delivery extends Dependency.Service<Delivery>()("delivery", {
   deadline: "300 millis",
   idempotent: true
 }) {}
-// #endregion
 
 /** How many reports are rendered at once, each in a worker process. The rest wait in their queue. */
 export class Rendering extends Dependency.Service<Rendering>()("rendering", {

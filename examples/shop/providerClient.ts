@@ -4,7 +4,6 @@ import { HttpClient, HttpClientRequest, HttpClientResponse } from "effect/http"
 import { Delivery } from "./policies.ts"
 import { Provider, Quote, QuoteError } from "./Provider.ts"
 
-// #region client
 /** The provider's HTTP API, under the `Delivery` policies. */
 export const providerAt = (url: string) =>
   Layer.effect(
@@ -23,4 +22,3 @@ export const providerAt = (url: string) =>
       return { quote }
     })
   )
-// #endregion

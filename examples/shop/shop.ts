@@ -6,7 +6,6 @@ import { Provider } from "./Provider.ts"
 
 export const estimate = (productId: string) => Provider.use((provider) => provider.quote(productId))
 
-// #region operations
 /** The page is useful without an estimate, and says so when it has none. */
 export const product = Effect.fnUntraced(function*(id: string) {
   const database = yield* Database
@@ -23,6 +22,5 @@ export const checkout = Effect.fnUntraced(function*(productId: string) {
   const cents = product.cents + delivery.cents
   return { order: yield* database.placeOrder(productId, cents), cents, days: delivery.days }
 })
-// #endregion
 
 export const account = (id: string) => Database.use((database) => database.account(id))

@@ -15,6 +15,10 @@ import { FleetChannel } from "./internal/control/FleetChannel.ts"
  * While it lasts, `Control` goes through the `FleetStore`: it reaches each process that has this layer within a second,
  * and those that start later. It starts even if the store is down.
  *
+ * A process leaves out a change that does not fit its code, and says so in its status. While the store is down,
+ * `Control` fails with the reason `StoreDown`. Each process reads Redis five times a second, and all the changes
+ * together can take up to 500,000 characters of JSON.
+ *
  * @example
  * Delivery.layer.pipe(Layer.provide(FleetControl.layer), Layer.provide(FleetStore.layerRedis))
  */

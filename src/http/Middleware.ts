@@ -73,6 +73,9 @@ const optionsSchema = Schema.Struct({
  * Runs the rest of a request under a policy, and answers rejections and timeouts with 503 and 504. The permit is held
  * until the handler has ended its response, even if the client has hung up.
  *
+ * What a handler sends after its 504 is dropped. A 5xx counts against a breaker. Queued requests start in their own
+ * `AsyncLocalStorage` context, so request loggers and tracers keep working.
+ *
  * @example
  * const protect = Middleware.make(Api, { runtime, key: (request) => request.headers["x-tenant"] })
  * app.use(protect)

@@ -57,6 +57,13 @@ const refuseLateRoutes = (event: unknown): void => {
  * Goes around a program's layer, and keeps all of it open until the requests of `server` have ended, in whatever order
  * its parts were put together. Closing the layer without a signal does the same, and leaves the process running.
  *
+ * During `delay`, each response tells its client to close the connection. During `drain`, an idle connection stays for
+ * a second, in case a request is on its way over it, and an open stream uses the whole time. Then event streams that a
+ * GET opened end cleanly, and WebSockets close. Any other unfinished response is broken off, so that it cannot pass for
+ * whole, and a warning counts them.
+ *
+ * A second SIGTERM changes nothing, and a second Ctrl-C exits at once.
+ *
  * @example
  * const server = createServer()
  * HttpRouter.serve(Routes).pipe(

@@ -79,6 +79,6 @@ describe.skipIf(noPrometheus)("the alerts, on series recorded from the library",
 
 it("every alert is tested, and the manual says what to do about it", () => {
   assert.sameMembers([...new Set(Object.values(scenarios).flatMap(({ fires }) => fires)), "WorkersDying"], alerts)
-  const page = readFileSync("docs/alerts.md", "utf8")
+  const page = readFileSync("docs/going-live.md", "utf8")
   assert.deepStrictEqual(alerts.filter((name) => !page.includes(`\`${name}\``)), [])
 })

@@ -13,6 +13,7 @@ const countPrimes = (below: number): number => {
   return count
 }
 
+// #region serve
 WorkerPool.serve(
   Tasks,
   Tasks.toLayer({
@@ -20,3 +21,4 @@ WorkerPool.serve(
       below > 1e8 ? Effect.fail(new TooLarge({ max: 1e8 })) : Effect.sync(() => countPrimes(below))
   }).pipe(Layer.provideMerge(Logger.layer([Logger.consoleJson])))
 )
+// #endregion

@@ -38,7 +38,14 @@ export const definitionsWith = (guards: ReadonlyArray<Definition>): ReadonlyArra
 export const ownFields = {
   /** Shown in the status: who owns it, and why these limits. */
   description: Schema.optional(F.text),
-  /** `"observe"` only counts what the policies would have done, and `"off"` not even that. Default: `"enforce"`. */
+  /**
+   * `"observe"` only counts what the policies would have done, and `"off"` not even that. Default: `"enforce"`.
+   *
+   * In both, every call runs at once and once only. While observing, a stand-in goes through the policies beside it: it
+   * queues or is refused as the call would have been, and then takes as long as the call took. The policies' gauges and
+   * the breaker's state are then the stand-ins', and carry over to `"enforce"`. `outcomes`, `holders` and the rejection
+   * counters stay true. A policy that you take out of the service and apply by hand always enforces.
+   */
   mode: Schema.optional(F.oneOf("enforce", "observe", "off")),
   /** Calls are safe to repeat, so any failure is retried and slow calls are hedged. Default: `false`. */
   idempotent: Schema.optional(F.flag),
