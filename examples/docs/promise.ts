@@ -26,6 +26,22 @@ const quoteOrLater = async () => {
 // #endregion
 assert.equal(await quoteOrLater(), 499)
 
+class ApiError extends Error {
+  readonly status: number = 500
+}
+
+// #region classify
+const llm = dependency("llm", {
+  breaker: {},
+  retry: {},
+  classify: (error) => {
+    if (!(error instanceof ApiError)) return undefined
+    if (error.status === 429) return "throttled"
+    return error.status >= 500 || error.status === 408 ? "failure" : "answer"
+  }
+})
+// #endregion
+await llm.close()
 await delivery.close()
 
 // #region shared

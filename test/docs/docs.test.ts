@@ -4,7 +4,7 @@ import { Dependency, Guard, RateLimit } from "effect-bulkhead"
 import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { basename, dirname, join } from "node:path"
 import { execute, installedProject } from "../installed.ts"
-import { describeWithRedis, redisServer } from "../redis.ts"
+import { command, describeWithRedis, redisServerWith } from "../redis.ts"
 import { pages, SNIPPET, synced } from "./snippets.ts"
 
 const read = (file: string) => readFileSync(file, "utf8")
@@ -84,8 +84,11 @@ it.effect("the manual lists every metric of a dependency", () => {
 })
 
 describeWithRedis("the manual's programs that use Redis", () => {
-  it.live.each(programs.filter(needsRedis))(
-    "%s runs",
-    (file) => Effect.flatMap(redisServer, ({ url }) => Effect.promise(() => run(file, { REDIS_URL: url })))
-  )
+  const [acl] = /^user app .*$/m.exec(read("docs/redis.md"))!
+  it.live.each(programs.filter(needsRedis))("%s runs under the manual's ACL", (file) =>
+    Effect.gen(function*() {
+      const server = yield* redisServerWith({ config: () => [acl] })
+      yield* Effect.promise(() => run(file, { REDIS_URL: server.url.replace("//", "//app:PASSWORD@") }))
+      assert.deepStrictEqual(yield* command(server, "ACL", "LOG"), [])
+    }))
 })
