@@ -15,6 +15,7 @@ import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import { fallbacksKind, reportFallback } from "./internal/compartment/fallbacks.ts"
 import { register } from "./internal/compartment/Registry.ts"
+import { frameOf } from "./internal/kernel/Frame.ts"
 import { asPolicy } from "./internal/kernel/policy.ts"
 import { check } from "./internal/options/check.ts"
 import * as internal from "./internal/policies/fallback/LastGood.ts"
@@ -51,7 +52,7 @@ const make = <F>(
     Effect.catchIf(work, matches, (error) =>
       Effect.withFiber((fiber) => {
         reportFallback(fiber, error)
-        return answer(error as never)
+        return Effect.map(answer(error as never), (value) => (frameOf(fiber)?.attempt?.markRecovered(), value))
       }))
   )
 

@@ -24,6 +24,7 @@ import * as F from "../internal/options/fields.ts"
 import type { AnyFiber } from "../internal/runtime/clock.ts"
 import type * as Policy from "../Policy.ts"
 import { type CallOptions, ClientCall, type Method } from "./internal/ClientCall.ts"
+import { Connection } from "./internal/Connection.ts"
 import { Middleware, RefusedError, UnfinishedError } from "./internal/contract.ts"
 import { admitted, isStream } from "./internal/handlers.ts"
 import { ServerCall } from "./internal/ServerCall.ts"
@@ -183,9 +184,11 @@ export const makeClient: {
   const { propagate = false } = checkNow("RpcPolicy.makeClient", clientOptions, options)
   return Effect.gen(function*() {
     const choose = chooser<unknown>(Effect.isEffect(policy) ? yield* policy as Effect.Effect<object> : policy)
-    const client = (yield* RpcClient.make(group, options.client)) as unknown as Record<string, Method["send"]>
+    const connection = new Connection(yield* RpcClient.Protocol)
+    const make = Effect.provideService(RpcClient.make(group, options.client), RpcClient.Protocol, connection.protocol)
+    const client = (yield* make) as unknown as Record<string, Method["send"]>
     return Object.fromEntries(
-      rpcsOf(group).map((rpc) => [rpc._tag, protect({ rpc, send: client[rpc._tag], choose, propagate })])
+      rpcsOf(group).map((rpc) => [rpc._tag, protect({ rpc, send: client[rpc._tag], choose, propagate, connection })])
     )
   }) as never
 }

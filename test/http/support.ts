@@ -20,7 +20,7 @@ export const adapters = {
   protectStreaming: ClientPolicy.protectStreaming
 }
 
-type Options = Pick<Dependency.Options, "timeout" | "retry" | "hedge" | "idempotent">
+type Options = Pick<Dependency.Options, "timeout" | "breaker" | "retry" | "hedge" | "idempotent">
 
 /** A dependency with room for 100 calls, which lasts for the Scope. */
 export const dependency = Effect.fnUntraced(function*(options: Options) {

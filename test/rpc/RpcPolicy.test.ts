@@ -1,12 +1,16 @@
+import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import { assert, describe, it } from "@effect/vitest"
-import { Cause, Deferred, Effect, Exit, Fiber, Layer, Logger, Queue, Schema, Stream } from "effect"
-import { Bulkhead, CircuitBreaker, Dependency, Execution, Policy, Retry, Timeout } from "effect-bulkhead"
+import { Cause, Deferred, Effect, Exit, Fiber, Layer, Logger, Queue, Schedule, Schema, Stream } from "effect"
+import { Bulkhead, CircuitBreaker, Dependency, Execution, Fallback, Policy, Retry, Timeout } from "effect-bulkhead"
 import { ServerPolicy } from "effect-bulkhead/http"
 import { RpcPolicy } from "effect-bulkhead/rpc"
 import { Jobs } from "effect-bulkhead/workers"
+import { HttpRouter, HttpServer } from "effect/http"
 import { Rpc, RpcClient, RpcGroup } from "effect/rpc"
 import { TestClock } from "effect/testing"
-import { eventually, serve, until, withTimePassing } from "../http/support.ts"
+import { createServer } from "node:http"
+import type { Duplex } from "node:stream"
+import { dependency, eventually, serve, until, withTimePassing } from "../http/support.ts"
 import { connectedTo, Problem, routes, Rpcs, start, transports } from "./support.ts"
 
 class Api extends Dependency.Service<Api>()("api", { timeout: "1 second", bulkhead: { limit: 2 }, breaker: {} }) {}
@@ -131,6 +135,28 @@ for (const transport of transports) {
         yield* Fiber.interrupt(holder)
         assert.strictEqual(yield* withTimePassing(Fiber.join(call), 20), "run 1")
       }).pipe(Effect.provide(Services)))
+
+    it.effect("one defect that ends every call in flight counts once against the breaker, and repeats none", () =>
+      Effect.gen(function*() {
+        let runs = 0
+        const crash = yield* Deferred.make<never>()
+        const connect = yield* start(transport, RpcPolicy.layer(Rpcs, yield* dependency({})), {
+          Ask: () => ++runs > 30 ? Effect.succeed("well") : runs === 1 ? Deferred.await(crash) : Effect.never,
+          Watch: () => (runs++, Stream.never)
+        })
+        const caller = yield* dependency({ breaker: {}, retry: {}, idempotent: true })
+        const client = yield* connect(RpcPolicy.makeClient(Rpcs, caller))
+        const calls = []
+        for (let i = 1; i <= 30; i++) {
+          const call = i <= 15 ? Effect.asVoid(client.Ask()) : Stream.runDrain(client.Watch())
+          calls.push(yield* Effect.forkChild(Effect.catchDefect(call, Effect.succeed)))
+          yield* eventually(() => runs === i)
+        }
+        yield* Deferred.die(crash, "bug")
+        assert.deepStrictEqual(yield* Fiber.joinAll(calls), Array(30).fill("bug"))
+        assert.strictEqual(yield* client.Ask(), "well")
+        assert.strictEqual(runs, 31)
+      }).pipe(Effect.provide(Logger.layer([]))))
 
     it.effect("repeats a call that may have run only if it is idempotent", () =>
       Effect.gen(function*() {
@@ -258,6 +284,54 @@ describe("RpcPolicy", () => {
       }
       assert.instanceOf(yield* Effect.flip((yield* connect(bare)).Ask()), Problem)
     }).pipe(Effect.provide(Services)))
+
+  it.effect("a declared error stays an answer when the handler has done without a dependency that is down", () =>
+    Effect.gen(function*() {
+      const down = Effect.fail("down")
+      const db = yield* dependency({})
+      const cache = yield* dependency({ retry: { schedule: Schedule.recurs(1) }, idempotent: true })
+      const open = yield* CircuitBreaker.make({ name: "cache" })
+      yield* open.forceOpen
+      const lastGood = (yield* Fallback.lastGood<void>({ maxEntries: 1, maxAge: "1 hour" }))("key")
+      yield* lastGood(Effect.void)
+      const lookups: Array<Effect.Effect<unknown, unknown>> = [
+        Effect.catch(cache.protect(down), () => db.protect(Effect.void)),
+        Effect.all([db.protect(Effect.replicateEffect(Effect.yieldNow, 10)), Effect.ignore(cache.protect(down))], {
+          concurrency: 2
+        }),
+        Effect.ignore(open(Effect.void)),
+        cache.protect(down).pipe(Fallback.always(() => Effect.void)),
+        lastGood(cache.protect(down))
+      ]
+      for (const lookup of lookups) {
+        const Ask = () => Effect.andThen(Effect.orDie(lookup), Effect.fail(new Problem()))
+        const client = yield* (yield* start("websocket", limited, { Ask }))(RpcPolicy.makeClient(Rpcs, Stock))
+        for (let i = 0; i < 25; i++) assert.instanceOf(yield* Effect.flip(client.Ask()), Problem)
+      }
+      assert.strictEqual((yield* (yield* Api).breaker.stats).state, "Closed")
+    }).pipe(Effect.provide(Services)))
+
+  it.effect("a write that finds its socket closed is repeated, and one that was in flight is not", () =>
+    Effect.gen(function*() {
+      let runs = 0
+      const sockets = new Set<Duplex>()
+      const server = createServer().on("upgrade", (_, socket) => sockets.add(socket))
+      const listening = yield* Layer.build(
+        HttpRouter.serve(
+          routes("websocket", limited, { Ask: () => ++runs === 1 ? Effect.never : Effect.succeed("written") }),
+          { disableLogger: true, disableListenLog: true }
+        ).pipe(Layer.provideMerge(NodeHttpServer.layer(() => server, { host: "127.0.0.1", port: 0 })))
+      )
+      const url = yield* Effect.provide(HttpServer.addressFormattedWith(Effect.succeed), listening)
+      const retry = yield* Retry.make({ idempotent: false })
+      const client = yield* connectedTo("websocket", url)(RpcPolicy.makeClient(Rpcs, retry))
+      const inFlight = yield* Effect.forkChild(Effect.flip(client.Ask()))
+      yield* eventually(() => runs === 1)
+      for (const socket of sockets) socket.destroy()
+      assert.strictEqual((yield* Fiber.join(inFlight))._tag, "RpcClientError")
+      assert.strictEqual(yield* withTimePassing(client.Ask(), 20), "written")
+      assert.strictEqual(runs, 2)
+    }).pipe(Effect.provide([Services, Logger.layer([])])))
 
   it.effect("another server's refusal does not pass for this one's", () =>
     Effect.gen(function*() {

@@ -29,6 +29,8 @@ export class Attempt {
   private drained = false
   private denied = false
   private tookEffect = false
+  /** A step has succeeded, or a fallback has answered, since the last failure. */
+  private recovered = false
   private excused: { readonly error: unknown } | undefined = undefined
   private pendingPromises = 0
   /** Promises and protected calls that have started and not ended. */
@@ -82,6 +84,11 @@ export class Attempt {
     return this.excused !== undefined && this.excused.error === error
   }
 
+  /** A fallback has answered the last failure, so a later error is not that failure under another name. */
+  markRecovered(): void {
+    this.recovered = true
+  }
+
   markDenied(): void {
     this.denied = true
     this.enclosing?.markDenied()
@@ -108,8 +115,10 @@ export class Attempt {
     this.pendingSteps--
     if (isPromise) this.pendingPromises--
     const failure = exit._tag === "Success" ? undefined : failureOf(exit.cause)
+    if (exit._tag === "Success") this.recovered = true
     if (failure === undefined) this.tookEffect = true
     else if (!isRejection(failure.error)) {
+      this.recovered = false
       // Promises never nest, so an earlier failure is another step's.
       if (isPromise || this.unjudged?.length === MAX_UNJUDGED) this.judgeFailures()
       ;(this.unjudged ??= []).push({ error: failure.error, classifier })
@@ -135,7 +144,7 @@ export class Attempt {
   /** Whether its last step ended with an error that was no answer, however that was mapped afterwards. */
   get lastStepFailed(): boolean {
     const last = this.unjudged?.at(-1)
-    return last !== undefined && this.verdictOn(last.error) !== "answer"
+    return last !== undefined && !this.recovered && this.verdictOn(last.error) !== "answer"
   }
 
   /** Whether the attempt, which failed with `error`, surely changed nothing. A rejection counts as unsent. */

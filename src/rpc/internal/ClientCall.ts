@@ -10,10 +10,11 @@ import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import * as Execution from "../../Execution.ts"
 import { Repeat } from "../../internal/extension/calls.ts"
-import { builtInVerdict, Judged } from "../../internal/extension/errors.ts"
+import { Blameless, builtInVerdict, failureOf, Judged } from "../../internal/extension/errors.ts"
 import { Final, noteSpent, Outgoing } from "../../internal/extension/remote.ts"
 import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import type { Policy } from "../../Policy.ts"
+import type { Connection } from "./Connection.ts"
 import { RefusedError, UnfinishedError } from "./contract.ts"
 
 export interface CallOptions {
@@ -28,6 +29,7 @@ export interface Method {
   readonly send: (payload: unknown, options: CallOptions | undefined) => unknown
   readonly choose: (call: { tag: string; payload: unknown; headers: Headers.Headers }) => unknown
   readonly propagate: boolean
+  readonly connection: Connection
 }
 
 type Reply = Effect.Effect<unknown, unknown>
@@ -37,6 +39,22 @@ type Replies = Stream.Stream<unknown, unknown>
 /** The error has just been decoded, so nobody else has it. The mark is hidden from equality and from logs. */
 const mark = (error: unknown, key: string, value: unknown): void => {
   if (Predicate.isObjectKeyword(error)) Reflect.defineProperty(error, key, { value, configurable: true })
+}
+
+/** Stands for a defect that ended many calls at once while it passes through a policy, so that a breaker counts one. */
+class SharedDefect {
+  readonly [Blameless] = true
+  readonly [Judged] = "failure"
+  readonly original: Cause.Cause<unknown>
+
+  constructor(original: Cause.Cause<unknown>) {
+    this.original = original
+  }
+}
+
+const restored = (cause: Cause.Cause<unknown>): Cause.Cause<unknown> => {
+  const error = failureOf(cause)?.error
+  return error instanceof SharedDefect ? error.original : cause
 }
 
 /** One call on the client, with all its attempts. */
@@ -69,20 +87,22 @@ export class ClientCall {
           ({ mayRepeat }) =>
             mayRepeat ? outgoing.repeatable(fiber, send, Exit.isFailure) : send(outgoing.headersFor(fiber))
         ),
-        (cause) => Effect.failCause(this.judge(cause, fiber))
+        this.failing(Effect.failCause, fiber)
       )
     )
-    return Effect.provideService(this.policy(attempt), Repeat, this.repeat)
+    const call = Effect.provideService(this.policy(attempt), Repeat, this.repeat)
+    return Effect.catchCause(call, (cause) => Effect.failCause(restored(cause)))
   }
 
   get stream(): Replies {
     const attempt = Stream.unwrap(Effect.withFiberSucceed((fiber) =>
       Stream.catchCause(
         this.send(this.outgoing?.headersFor(fiber)) as Replies,
-        (cause) => Stream.failCause(this.judge(cause, fiber))
+        this.failing(Stream.failCause, fiber)
       )
     ))
-    return Stream.provideService(this.policy.stream(attempt), Repeat, this.repeat)
+    const call = Stream.provideService(this.policy.stream(attempt), Repeat, this.repeat)
+    return Stream.catchCause(call, (cause) => Stream.failCause(restored(cause)))
   }
 
   /** Until the server forbids it, the policy's own `idempotent` decides. */
@@ -93,6 +113,18 @@ export class ClientCall {
     return added === undefined && options?.asQueue !== true
       ? method.send(payload, options)
       : method.send(payload, { ...options, asQueue: false, headers: { ...this.headers, ...added } })
+  }
+
+  /** Gives the way to end an attempt that starts now. */
+  private failing<A>(fail: (cause: Cause.Cause<unknown>) => A, fiber: AnyFiber): (cause: Cause.Cause<unknown>) => A {
+    const { connection } = this.method
+    const { defects } = connection
+    return (cause) => {
+      if (!Cause.hasDies(cause) || !connection.sharesDefect(defects)) return fail(this.judge(cause, fiber))
+      // This may be the call that caused the defect, and another attempt would end its neighbours again.
+      this.isFinal = true
+      return fail(Cause.fail(new SharedDefect(cause)))
+    }
   }
 
   /**

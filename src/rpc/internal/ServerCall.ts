@@ -83,7 +83,8 @@ export class ServerCall {
     // A refusal counts against no breaker, even after `Effect.orDie`.
     if (errors.length > 0 && errors.every(isRefusal)) return Effect.fail(errors[0])
     const failure = failureOf(cause)
-    return failure === undefined || this.spent || followsTrouble(fiber, failure.error)
+    // Spent retries and open circuits prove nothing here: the handler may have done without that dependency.
+    return failure === undefined || followsTrouble(fiber, failure.error)
       ? Effect.failCause(fromHandler(cause))
       : Effect.succeed(new NoFault(cause))
   }

@@ -94,6 +94,7 @@ export class LastGood {
         const entry = this.mayServe(key, attempt, error) ? this.values.get(key, now) : undefined
         if (entry === undefined) return Effect.fail(error)
         reportFallback(fiber, error, this.options.name)
+        frameOf(fiber)?.attempt?.markRecovered()
         return Effect.succeed({ _tag: "Stale", value: entry.value, age: Duration.millis(now - entry.at) })
       }
     })
