@@ -216,3 +216,31 @@ it.effect.each(["observe", "off"] as const)(
       assert.deepStrictEqual([count("a"), count("b")], [5, 5])
     }))
 )
+
+it.effect("a refusal inside the work, at any member, never says that a call which had an effect did not start", () =>
+  seeded(Effect.gen(function*() {
+    for (const busy of ["a", "b"]) {
+      const db = yield* Balancer.make({ ...inOrder, name: `db-${busy}`, each: { bulkhead: { limit: 1 } } })
+      const first = yield* start(db.run(() => Effect.never))
+      if (busy === "b") {
+        yield* start(db.run(() => Effect.never))
+        yield* Fiber.interrupt(first)
+      }
+      const inner = db.run(Effect.succeed)
+      assert.strictEqual(yield* resultOf(db.run(() => inner)), "Full")
+      const written = db.run(() => Effect.andThen(Work.promise(async () => "written"), inner))
+      assert.include(String(yield* defectOf(written)), "had an effect")
+    }
+  })))
+
+it.effect("a member that says not to retry is passed over for a standby, but not for a replica", () =>
+  seeded(Effect.gen(function*() {
+    const final = Effect.fail({ response: { status: 503, headers: { "x-should-retry": "false" } } })
+    for (const [pick, expected] of [["in-order", 2], ["least-loaded", 1]] as const) {
+      const calls: Array<string> = []
+      const db = yield* Balancer.make({ name: pick, members: two, pick, retry: atOnce, idempotent: true })
+      yield* Effect.flip(db.run((name) => (calls.push(name), final)))
+      assert.strictEqual(calls.length, expected)
+      assert.strictEqual(new Set(calls).size, expected)
+    }
+  })))

@@ -20,6 +20,9 @@ it.effect("each member is a compartment in the status and the metrics", () =>
     assert.deepStrictEqual(yield* names, ["llm", "llm/big", "llm/small"])
     assert.deepStrictEqual((yield* statusOf("llm"))!.balancer, { members: 2, sick: 0 })
     assert.strictEqual((yield* statusOf("llm/small"))!.bulkhead!.limit, 2)
+    const paths = (name: string) => Effect.map(statusOf(name), (status) => status!.options!.map(({ path }) => path))
+    assert.includeMembers(yield* paths("llm"), ["pick", "slowStart"])
+    assert.include(yield* paths("llm/small"), "bulkhead.limit")
     const calls = (yield* Metric.snapshot).filter(({ id }) => id === "balancer.member.calls.total")
     assert.deepStrictEqual(
       calls.map(({ attributes, state }) => [attributes!.compartment, "count" in state && state.count]),
@@ -159,3 +162,14 @@ it.effect.each<[object, string]>([
     defectOf(Balancer.make({ name: "search", members: two, ...bad })),
     (defect) => assert.include(defect, message)
   ))
+
+it.effect("a member's new address is not refused for the failures of its old one", () =>
+  seeded(Effect.gen(function*() {
+    const { call } = upstreams({ old: Effect.fail(new Down()) })
+    const replicas = yield* Balancer.make({ name: "search", members: { a: "old" }, each: { breaker: {} } })
+    yield* paced(30, 0, replicas.run(call))
+    yield* replicas.setMembers({ a: "old" })
+    assert.strictEqual(yield* resultOf(replicas.run(call)), "Open")
+    yield* replicas.setMembers({ a: "new" })
+    assert.strictEqual(yield* replicas.run(call), "new")
+  })))

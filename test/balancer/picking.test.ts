@@ -151,3 +151,15 @@ describe("in order", () => {
       assert.strictEqual(yield* replicas.run(call), "a")
     })))
 })
+
+it.effect("a member that answers every call at once with an error gets no more than its share", () =>
+  seeded(Effect.gen(function*() {
+    const slow = Effect.as(Effect.sleep(20), "")
+    const { call, count } = upstreams({ a: Effect.fail(new Down()), b: slow, c: slow })
+    const replicas = yield* Balancer.make({ name: "search", members: three, classify: () => "answer" })
+    for (let i = 0; i < 600; i++) {
+      yield* Effect.forkChild(Effect.exit(replicas.run(call)), { startImmediately: true })
+      yield* TestClock.adjust(5)
+    }
+    assert.isBelow(count("a"), 230)
+  })))

@@ -37,6 +37,7 @@ export class Health {
   private failureShare = 0
   private sampledAt = -Infinity
   private streak = 0
+  private denials = 0
   private sickSince: number | undefined = undefined
   private rest = FIRST_REST
   private trialAt = Infinity
@@ -56,6 +57,11 @@ export class Health {
 
   get isSick(): boolean {
     return this.sickSince !== undefined
+  }
+
+  /** Its latest calls have all been answered with an error, as by a replica that has lost its data or credentials. */
+  get onlyDenies(): boolean {
+    return this.denials >= FAILURES_TO_EJECT
   }
 
   get pausedUntil(): number {
@@ -115,7 +121,9 @@ export class Health {
     if (now - startedAt > (this.average ?? 0)) this.sample(now - startedAt, now)
   }
 
-  succeeded(): void {
+  /** `isDenial` is for an error that is an answer, such as "not found". */
+  succeeded(isDenial: boolean): void {
+    this.denials = isDenial ? this.denials + 1 : 0
     this.streak = 0
     this.failureShare *= 1 - FAILURE_STEP
   }

@@ -20,8 +20,21 @@ export type Open = (
   listener: Listener
 ) => Effect.Effect<Member, unknown>
 
+interface Circuit {
+  readonly state: Effect.Effect<string>
+  readonly reset: Effect.Effect<void>
+}
+
+/** The failures of a member's old target say nothing about its new one. A circuit that was forced open stays so. */
+const closeCircuit = ({ service }: Member): Effect.Effect<void> => {
+  const { breaker } = service as { readonly breaker?: Circuit }
+  if (breaker === undefined) return Effect.void
+  return Effect.flatMap(breaker.state, (state) => state === "ForcedOpen" ? Effect.void : breaker.reset)
+}
+
 /** The members of one balancer: those that take calls, and those that were removed and still have work. */
 export class Members implements Listener {
+  readonly name: string
   readonly refusals: Refusals<Reason>
   settings: Settings
   private readonly open: Open
@@ -31,6 +44,7 @@ export class Members implements Listener {
   private sickCount = 0
 
   constructor(settings: Settings, open: Open, reporter: Reporter, clock: Clock.Clock) {
+    this.name = reporter.name
     this.settings = settings
     this.open = open
     this.clock = clock
@@ -73,6 +87,7 @@ export class Members implements Listener {
   set(targets: Readonly<Record<string, unknown>>): Effect.Effect<void, unknown> {
     return Effect.suspend(() => {
       const next: Array<Member> = []
+      const moved: Array<Member> = []
       // A removed member that is wanted again must not close meanwhile.
       const keep = (member: Member): void => {
         member.active++
@@ -82,10 +97,13 @@ export class Members implements Listener {
         const known = this.all.get(name)
         if (known === undefined) return Effect.map(this.open(name, target, this.newHealth(false), this), keep)
         keep(known)
-        return Equal.equals(known.target, target) ? Effect.void : known.refit(target)
+        if (Equal.equals(known.target, target)) return Effect.void
+        moved.push(known)
+        return known.refit(target)
       }
       return Effect.forEach(Object.entries(targets), find, { discard: true }).pipe(
         Effect.map(() => this.replace(next, targets)),
+        Effect.andThen(Effect.forEach(moved, closeCircuit, { discard: true })),
         Effect.ensuring(Effect.sync(() => next.forEach((member) => member.release())))
       )
     })

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import type { AnyRejection } from "../compartment/Event.ts"
 import { isRejection } from "../compartment/rejection.ts"
+import { refusedAfterEffect } from "../dependency/DependencyCall.ts"
 import { isOverdue } from "../kernel/deadline.ts"
 import { type Frame, isNoWait } from "../kernel/Frame.ts"
 import { failureOf } from "../kernel/outcome.ts"
@@ -42,8 +43,8 @@ export class Route extends Step implements Detour {
   }
 
   waitFor(asked: number, longest: number, now: number): number {
-    // The error says that the fault is further down, where every member would meet it.
-    if (asked === Infinity) return asked
+    // The error says that the fault is further down, where every replica would meet it. A standby exists to avoid it.
+    if (asked === Infinity && this.members.settings.pick !== "in-order") return asked
     const { current } = this.members
     const soonest = (members: ReadonlyArray<Member>) =>
       members.reduce((least, member) => Math.min(least, Math.max(0, this.readyAt(member) - now)), asked)
@@ -103,12 +104,21 @@ export class Route extends Step implements Detour {
     this.visits.push(visit)
     return Effect.catchCause(visit.run(this.policyOf(member), this.work), (cause) => {
       const error = failureOf(cause)?.error
-      if (visit.hasStarted || !isRejection(error)) return this.failed(visit, cause)
+      if (!isRejection(error)) return this.failed(visit, cause)
+      if (visit.hasStarted) return this.refusedInside(visit, error as AnyRejection, cause)
       this.visits.splice(this.visits.indexOf(visit), 1)
       search ??= this.search(fiber, frame)
       search.refused(member, mayQueue, error as AnyRejection)
       return this.next(search, fiber, frame)
     })
+  }
+
+  /** The rejections of all the members have one type, so none of them may pass for this call's own. */
+  private refusedInside(visit: Visit, error: AnyRejection, cause: Cause.Cause<unknown>): AnyEffect {
+    const { name } = this.members
+    return visit.hasHadEffect && error.compartment.startsWith(`${name}/`)
+      ? refusedAfterEffect(name, error)
+      : Effect.failCause(cause)
   }
 
   private failed({ call, clock, member, retryAfter }: Visit, cause: Cause.Cause<unknown>): AnyEffect {

@@ -48,7 +48,11 @@ export class Visit extends Frame {
     return this.startedAt !== undefined
   }
 
-  /** How long the member's error asked this call to wait. */
+  get hasHadEffect(): boolean {
+    return this.inside?.attempt?.hasHadEffect === true
+  }
+
+  /** How long the member's error asked this call to wait. Infinite if it said not to try again. */
   get retryAfter(): number {
     return this.askedToWait
   }
@@ -109,7 +113,7 @@ export class Visit extends Frame {
       if (result === "answer") health.answered(startedAt, now)
       else health.gaveNoAnswer(startedAt, now)
     }
-    if (result === "answer") health.succeeded()
+    if (result === "answer") health.succeeded(exit._tag === "Failure")
     else if (result === "failure") health.failed(now)
     else if (result === "pause") health.pause(this.askedToWait, now)
   }
@@ -125,8 +129,8 @@ export class Visit extends Frame {
     const verdict = this.inside!.call!.classifier.safeVerdictOn(error)
     if (verdict === "answer") return "answer"
     const retryAfter = retryAfterOf(error, this.clock.currentTimeMillisUnsafe())
-    if (retryAfter < Infinity) this.askedToWait = retryAfter
-    return verdict === "throttled" && this.askedToWait > 0 ? "pause" : "failure"
+    this.askedToWait = retryAfter
+    return verdict === "throttled" && retryAfter > 0 && retryAfter < Infinity ? "pause" : "failure"
   }
 }
 

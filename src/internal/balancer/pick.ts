@@ -39,6 +39,8 @@ const prefersSecond = (first: Candidate, second: Candidate, now: number, dice: D
   const ratio = a.cost(now, usual) / b.cost(now, usual)
   const slower = ratio < ALIKE && ratio > 1 / ALIKE ? 1 : ratio
   const isBetter = slower * (first.active + 1) > second.active + 1
+  // Errors come quickly, and must not win a member more than its share, which is to be drawn first.
+  if (isBetter && b.onlyDenies && !a.onlyDenies) return false
   // A member that starts slowly has the least in flight, and would win every time.
   const readiness = isBetter ? b.weight(now) / a.weight(now) : a.weight(now) / b.weight(now)
   return readiness < 1 && dice.nextDoubleUnsafe() >= readiness ? !isBetter : isBetter

@@ -57,6 +57,12 @@ export class Pipeline implements Stage {
   }
 }
 
+export const refusedAfterEffect = (name: string, rejection: unknown): AnyEffect => {
+  const message = `A call to ${JSON.stringify(name)} had an effect, and then a call inside it to the same dependency ` +
+    "was refused. Handle that refusal inside the work, or protect each step by itself."
+  return Effect.die(new Error(message, { cause: rejection }))
+}
+
 let ids = 0
 
 /**
@@ -137,10 +143,7 @@ class DependencyCall extends Step implements CallInfo, Listed, Resource {
     if (!this.attempt.hasHadEffect || !isRejection(error) || (error as AnyRejection).compartment !== name) {
       return Effect.failCause(cause)
     }
-    const message =
-      `A call to ${JSON.stringify(name)} had an effect, and then a call inside it to the same dependency ` +
-      "was refused. Handle that refusal inside the work, or protect each step by itself."
-    return Effect.die(new Error(message, { cause: error }))
+    return refusedAfterEffect(name, error)
   }
 
   release(): void {
