@@ -9,6 +9,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import * as Execution from "../Execution.ts"
+import { Incoming } from "../internal/extension/remote.ts"
 import { checkNow } from "../internal/options/check.ts"
 import * as F from "../internal/options/fields.ts"
 import type * as Policy from "../Policy.ts"
@@ -38,6 +39,8 @@ export interface Options<Req = Request> {
   /** Whose request it is. It may return a header as it is. */
   readonly key?: ((request: Req) => string | number | ReadonlyArray<string> | undefined) | undefined
   readonly priority?: ((request: Req) => Execution.Options["priority"]) | undefined
+  /** Takes the deadline, priority and key that a caller sends. Only for callers that you trust. Default: `false`. */
+  readonly trustCaller?: boolean | undefined
   /** A client that takes nothing of a streamed response for this long is disconnected. Default: 30 seconds. */
   readonly sendTimeout?: Duration.Input | undefined
   /**
@@ -64,6 +67,7 @@ const optionsSchema = Schema.Struct({
     F.field("a ManagedRuntime", (input) => Predicate.hasProperty(input, "runFork") ? input : undefined, "code")
   ),
   key: callback,
+  trustCaller: Schema.optional(F.flag),
   priority: callback,
   sendTimeout: Schema.optional(F.positiveDuration),
   abandonAfter: Schema.optional(F.positiveDuration)
@@ -86,18 +90,24 @@ export const make = <S extends Source, Req = Request>(
   ...[options]: {} extends RuntimeOption<S> ? [options?: Options<Req> & RuntimeOption<S>]
     : [options: Options<Req> & RuntimeOption<S>]
 ): Middleware<Req> => {
-  const { abandonAfter, sendTimeout = 30_000 } = checkNow("Middleware", optionsSchema, options ?? {})
+  const { abandonAfter, sendTimeout = 30_000, trustCaller } = checkNow("Middleware", optionsSchema, options ?? {})
   const { key, priority, runtime } = (options ?? {}) as Options<Req> & { readonly runtime?: Runtime<never> }
   const choose = source.chooser<Req>(policy)
   const route = { crowding: new Crowding(), limits: { abandonAfter, sendTimeout } }
 
-  const policyFor = (request: Req): source.Apply => {
+  const ownPolicyFor = (request: Req): source.Apply => {
     const found = key?.(request)
     const claim = { key: typeof found === "object" ? found?.[0] : found, priority: priority?.(request) }
     if (claim.key === undefined && claim.priority === undefined) return choose(request)
     const own = Execution.with(claim)
     return (work) => own(choose(request)(work))
   }
+
+  const incoming = trustCaller === true ? new Incoming() : undefined
+  const policyFor = incoming === undefined ?
+    ownPolicyFor :
+    (request: Req): source.Apply => (work) =>
+      incoming.around((request as { readonly headers: Record<string, string> }).headers, ownPolicyFor(request)(work))
 
   let run = runtime === undefined ? Effect.runFork : undefined
   const middleware: Middleware<Req> = (request, response, next) => {

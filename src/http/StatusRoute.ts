@@ -6,8 +6,9 @@
 import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
-import type * as Layer from "effect/Layer"
+import * as Layer from "effect/Layer"
 import * as Status from "../Status.ts"
+import { addExempt } from "./internal/exempt.ts"
 import { redact } from "./internal/redact.ts"
 
 const headers = { "cache-control": "no-store" }
@@ -25,12 +26,13 @@ export interface Options {
 /**
  * Adds a read-only route that answers with every live compartment, as JSON. It answers 200 even when they are degraded,
  * since a restart does not cure a sick dependency. It shows internal names, so keep it from the public.
+ * No `ServerPolicy` limits it, so it answers under overload.
  *
  * @example
  * HttpRouter.serve(Layer.mergeAll(StatusRoute.layer(), PrometheusMetrics.layerHttp()))
  */
 export const layer = (options: Options = {}): Layer.Layer<never, never, HttpRouter.HttpRouter> =>
-  HttpRouter.add(
+  Layer.effectDiscard(addExempt(HttpRouter.route(
     "GET",
     options.path ?? "/status",
     Effect.map(Status.snapshot, ({ compartments, health }) =>
@@ -38,4 +40,4 @@ export const layer = (options: Options = {}): Layer.Layer<never, never, HttpRout
         { health, compartments: compartments.map((each) => redact(each, options)) },
         { headers }
       ))
-  )
+  )))

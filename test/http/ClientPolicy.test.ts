@@ -334,7 +334,9 @@ describe.each(
 
     test("partition, key, weight and priority are chosen for each request", function*() {
       class Api extends Dependency.Service<Api>()("api", {
-        bulkhead: { limit: 4, queue, partitions: { bulk: { max: 2, queue: 0 } }, perKey: { limit: 2, queue: 2 } }
+        bulkhead: { limit: 4, queue, partitions: { bulk: { max: 2, queue: 0 } }, perKey: { limit: 2, queue: 2 } },
+        // One request is left in the queue, and closing would wait for it.
+        drain: 0
       }) {}
       const order: Array<string | undefined> = []
       const server = yield* upstream((_, __, { url }) => order.push(url))

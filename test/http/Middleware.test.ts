@@ -1,6 +1,6 @@
 import { assert, describe, it } from "@effect/vitest"
-import { Context, Effect, Layer, ManagedRuntime } from "effect"
-import { Bulkhead, CircuitBreaker, Dependency, LoadShedder } from "effect-bulkhead"
+import { Context, Duration, Effect, Layer, ManagedRuntime } from "effect"
+import { Bulkhead, CircuitBreaker, Dependency, Execution, LoadShedder, Policy } from "effect-bulkhead"
 import { Middleware } from "effect-bulkhead/http"
 import express from "express"
 import Fastify from "fastify"
@@ -57,6 +57,29 @@ describe.each(Object.entries(frameworks))("%s", (name, make) => {
     return `http://127.0.0.1:${(server.address() as AddressInfo).port}`
   })
   const freed = (bulkhead: Pick<Bulkhead.Bulkhead, "stats">) => until(bulkhead.stats, ({ active }) => active === 0)
+
+  it.live("a trusted caller's deadline, priority and key apply, and the middleware's own key comes first", () =>
+    Effect.gen(function*() {
+      const seen: Array<string> = []
+      const note = Effect.map(
+        Execution.current,
+        ({ key, priority, remaining }) => seen.push(`${key} ${priority} ${Duration.isFinite(remaining)}`)
+      )
+      const policy = Policy.make((work) => Effect.andThen(note, work))
+      const headers = { "grpc-timeout": "1M", baggage: "effect-bulkhead.key=acme,effect-bulkhead.priority=low" }
+      for (const options of [{}, { trustCaller: true }, { trustCaller: true, key: () => "own" }]) {
+        yield* call(yield* serve(Middleware.make(policy, options), async () => "ok"), { headers })
+      }
+      assert.deepStrictEqual(seen, ["undefined normal false", "acme low true", "own low true"])
+
+      const bulkhead = yield* bulkheadOfOne
+      const { handler, running } = manual()
+      const url = yield* serve(Middleware.make(bulkhead, { trustCaller: true }), handler)
+      assert.strictEqual((yield* call(url, { headers: { "grpc-timeout": "200m" } })).status, 504)
+      assert.strictEqual((yield* bulkhead.stats).active, running.length)
+      for (const each of running) each.finish("late")
+      yield* freed(bulkhead)
+    }))
 
   it.live("a request beyond the limit gets 503 with Retry-After, and the permit comes back with the response", () =>
     Effect.gen(function*() {

@@ -1,5 +1,5 @@
 import { assert, describe, it } from "@effect/vitest"
-import { Cache, Context, Duration, Effect, Fiber, Layer, Result } from "effect"
+import { Cache, Context, Duration, Effect, Fiber, Layer, Result, Stream } from "effect"
 import { Bulkhead, Dependency, Execution, Retry, Timeout } from "effect-bulkhead"
 import { ClientPolicy, ServerPolicy } from "effect-bulkhead/http"
 import { FetchHttpClient, HttpClient, HttpRouter, HttpServerResponse } from "effect/http"
@@ -166,6 +166,19 @@ describe("trustCaller", () => {
     ]
       .map((baggage) => [{ baggage }, "5000 normal undefined"] as const)
   ]
+
+  it.effect("the key and priority last through a streamed body, and the deadline does not", () =>
+    Effect.gen(function*() {
+      const line = Effect.map(
+        Execution.current,
+        ({ key, priority, remaining }) => `${key} ${priority} ${Duration.isFinite(remaining)}`
+      )
+      const body = HttpServerResponse.stream(Stream.encodeText(Stream.fromEffect(line)), { contentType: "text/csv" })
+      const url = yield* route(Effect.succeed(body), yield* dependency({}), { trustCaller: true })
+      const { headers, text } = yield* call(url, { headers: { baggage, "grpc-timeout": "1S" } })
+      assert.strictEqual(text, "a,b high false")
+      assert.strictEqual(headers["content-type"], "text/csv")
+    }))
 
   it.effect("takes what is well formed, never beyond the route's timeout, and nothing unless it is set", () =>
     Effect.gen(function*() {

@@ -1,5 +1,5 @@
 // Routes that no ServerPolicy limits, as they matter most while it refuses. A global policy runs before routing, so
-// they are known by their router and path. Other middleware, such as a login, still applies to them.
+// they are known by their router, method and path. Other middleware, such as a login, still applies to them.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
@@ -13,7 +13,7 @@ const identityOf = (router: HttpRouter.HttpRouter): object => router.asHttpEffec
 
 const withoutSlash = (path: string): string => path.endsWith("/") ? path.slice(0, -1) : path
 
-/** `route` must take every method, or a request for its path could reach another route with no permit. */
+/** Only the route's own method is exempt, or a request for its path could reach another route with no permit. */
 export const addExempt = <E, R>(route: HttpRouter.Route<E, R>): Effect.Effect<
   void,
   never,
@@ -29,14 +29,15 @@ export const addExempt = <E, R>(route: HttpRouter.Route<E, R>): Effect.Effect<
     })
     return Effect.map(router.addAll(routes), () => {
       const paths = exempt.get(identityOf(router)) ?? new Set()
-      exempt.set(identityOf(router), paths.add(withoutSlash(added.path)))
+      exempt.set(identityOf(router), paths.add(`${added.method} ${withoutSlash(added.path)}`))
     })
   }) as never
 
-export const isExempt = (context: Context.Context<never>, { url }: HttpServerRequest): boolean => {
+export const isExempt = (context: Context.Context<never>, { method, url }: HttpServerRequest): boolean => {
   const router = Context.getOrUndefined(context, HttpRouter.HttpRouter)
   const paths = router && exempt.get(identityOf(router))
   if (paths === undefined) return false
   const route = Context.getOrUndefined(context, HttpRouter.RouteContext)?.route
-  return paths.has(withoutSlash(route?.path ?? url.split("?", 1)[0]))
+  const path = withoutSlash(route?.path ?? url.split("?", 1)[0])
+  return paths.has(`* ${path}`) || paths.has(`${method} ${path}`)
 }

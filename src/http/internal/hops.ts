@@ -1,10 +1,19 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as HttpBody from "effect/http/HttpBody"
 import * as HttpEffect from "effect/http/HttpEffect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import * as Execution from "../../Execution.ts"
 import { Repeat } from "../../internal/extension/calls.ts"
-import { type Apply, elementsWithin, Incoming, OnSpent, SHOULD_RETRY } from "../../internal/extension/remote.ts"
+import {
+  type Apply,
+  elementsWithin,
+  Incoming,
+  OnSpent,
+  readWhose,
+  SHOULD_RETRY
+} from "../../internal/extension/remote.ts"
 import type { AnyFiber } from "../../internal/runtime/clock.ts"
 
 // A server's part in a call that crosses services.
@@ -46,6 +55,15 @@ const untilUpgraded = <A, E, R>(work: Effect.Effect<A, E, R>, caller: AnyFiber):
   })
 }
 
+/** A streamed body runs after its handler has ended, and its calls are the same caller's. */
+const claimBody = <A>(answer: A, { headers }: HttpServerRequest): A => {
+  if (!HttpServerResponse.isHttpServerResponse(answer) || answer.body._tag !== "Stream") return answer
+  const whose = readWhose(headers)
+  if (whose === undefined) return answer
+  const body = HttpBody.stream(Execution.with(whose).stream(answer.body.stream))
+  return HttpServerResponse.setHeaders(HttpServerResponse.setBody(answer, body), answer.headers) as A
+}
+
 /** Adds to a route's policies what its callers say, if they are trusted, and what they need to be told. */
 export const acrossHops = (
   choose: (request: HttpServerRequest) => Apply,
@@ -58,7 +76,8 @@ export const acrossHops = (
       const repeat = caller.getRef(Repeat)
       let started = false
       let spent = false
-      const work = Effect.suspend(() => (started = true, handler))
+      const claimed = incoming === undefined ? handler : Effect.map(handler, (answer) => claimBody(answer, request))
+      const work = Effect.suspend(() => (started = true, claimed))
       const guarded = choose(request)(request.headers.upgrade === undefined ? work : untilUpgraded(work, caller))
       const onSpent = () => {
         // Before the handler starts it is the route's own breaker, and another replica may do better.

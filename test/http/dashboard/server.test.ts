@@ -210,6 +210,14 @@ for (const prefix of ["", "/admin"]) {
   })
 }
 
+test("the status route takes no permit either, and frees no other method of its path", function*() {
+  const paused = yield* Bulkhead.make({ name: "db", limit: 0 })
+  const Routes = Layer.merge(StatusRoute.layer(), HttpRouter.add("POST", "/status", HttpServerResponse.empty()))
+  const url = `${yield* serve(Layer.provide(Routes, ServerPolicy.layer(paused)))}/status`
+  assert.strictEqual(yield* statusOf(url), 200)
+  assert.strictEqual((yield* Effect.promise(() => fetch(url, { method: "POST" }))).status, 503)
+})
+
 it.effect("bad options are refused at the start", () =>
   Effect.gen(function*() {
     const build = (options: object) => defectOf(Effect.scoped(dashboard(options)))
