@@ -134,3 +134,9 @@ it("calls are still served when refusing the others could fill the loop", () => 
   const calls = serve([{ perSecond: 16_000, until: 1000 }], 1)
   assert.isAbove(served(calls).filter(({ due }) => due > 500).length, 50)
 })
+
+it("a hundred connections that are slow to accept are a burst, and are served whole", () => {
+  const { loop, shedder } = modelWithShedder()
+  loop.readMillis = 3
+  assert.isEmpty(refused(loop.serve([{ count: 100 }], shedder(loop.burn(0.1)), "new")))
+})

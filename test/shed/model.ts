@@ -20,6 +20,7 @@ export interface Call {
  */
 export class ModelLoop {
   now = 0
+  readMillis = READ
   readonly context: Context.Context<never>
   private timers: Array<{ readonly at: number; readonly run: () => void }> = []
   private immediates: Array<() => void> = []
@@ -86,7 +87,7 @@ export class ModelLoop {
   }
 
   private handle(call: Call, handler: Parameters<ModelLoop["serve"]>[1]): void {
-    this.now += READ
+    this.now += this.readMillis
     this.fork(Execution.with(call.claim)(Effect.isEffect(handler) ? handler : handler(call))).addObserver((exit) => {
       call.result = Exit.isSuccess(exit) ? "served" : "refused"
       call.endedAt = this.now += WRITE

@@ -24,6 +24,7 @@ export class Intake implements Work {
   private shedding = false
   /** Whether `onset` is watching a queue, which has not been empty at the end of a turn since. */
   private hasBacklog = false
+  private hasServedBacklog = false
   /** The last turn could have started another call, and had none. */
   private wasStarved = false
 
@@ -67,6 +68,7 @@ export class Intake implements Work {
     }
     if (!this.shedding && !this.hasBacklog) {
       this.hasBacklog = true
+      this.hasServedBacklog = false
       this.onset.reset(now)
       cutoff.reset(now)
     }
@@ -104,6 +106,7 @@ export class Intake implements Work {
   startNext(): boolean {
     if (!this.canStart) return false
     this.countStart()
+    this.hasServedBacklog = true
     this.answer(this.queue.best!, true)
     return true
   }
@@ -111,7 +114,7 @@ export class Intake implements Work {
   afterTurn(now: number, started: number): void {
     const { cutoff, queue } = this
     if (!this.hasWaiters) this.hasBacklog = false
-    else if (!this.shedding && this.onset.observe(now, queue.size, now - queue.oldestSince, started)) {
+    else if (!this.shedding && this.isOverload(now, started)) {
       this.shedding = true
       this.hasBacklog = false
       cutoff.refused(now)
@@ -125,6 +128,13 @@ export class Intake implements Work {
     }
     this.pace.beginTurn()
     this.wasStarved = !this.hasWaiters && this.pace.allows
+  }
+
+  private isOverload(now: number, started: number): boolean {
+    const { queue } = this
+    const seemsSo = this.onset.observe(now, queue.size, now - queue.oldestSince, started)
+    // Starts are put off while new connections come in. A queue that grows for that reason alone is only a burst.
+    return seemsSo && (this.hasServedBacklog || !this.pace.allows)
   }
 
   /** The calls that are about to start together need a place each. */
