@@ -5,8 +5,8 @@ import { Bulkhead, CircuitBreaker, Dependency, Execution, Fallback, Policy, Retr
 import { ServerPolicy } from "effect-bulkhead/http"
 import { RpcPolicy } from "effect-bulkhead/rpc"
 import { Jobs } from "effect-bulkhead/workers"
-import { HttpRouter, HttpServer } from "effect/http"
-import { Rpc, RpcClient, RpcGroup } from "effect/rpc"
+import { FetchHttpClient, HttpClient, HttpRouter, HttpServer } from "effect/http"
+import { Rpc, RpcClient, RpcGroup, RpcSerialization } from "effect/rpc"
 import { TestClock } from "effect/testing"
 import { createServer } from "node:http"
 import type { Duplex } from "node:stream"
@@ -190,6 +190,21 @@ describe("RpcPolicy", () => {
       assert.strictEqual(yield* client.Ask(), "1: 1000 millis")
       yield* TestClock.adjust("3 seconds")
       assert.strictEqual(yield* client.Ask(), "2: 1000 millis")
+    }).pipe(Effect.provide(Services)))
+
+  it.effect("with filterStatusOk, a route's own refusal is a 503 whose Retry-After is obeyed", () =>
+    Effect.gen(function*() {
+      const paused = yield* Bulkhead.make({ name: "route", limit: 0 })
+      const url = yield* serve(routes("http", limited, {}).pipe(Layer.provide(ServerPolicy.layer(paused))))
+      const protocol = yield* Layer.build(
+        RpcClient.layerProtocolHttp({ url, transformClient: HttpClient.filterStatusOk as never }).pipe(
+          Layer.provide([FetchHttpClient.layer, RpcSerialization.layerNdjson])
+        )
+      )
+      const retry = yield* Retry.make({ idempotent: true, maxDelay: "500 millis" })
+      const client = yield* Effect.provide(RpcPolicy.makeClient(Rpcs, retry), protocol)
+      assert.nestedPropertyVal(yield* Effect.flip(client.Ask()), "reason.cause.response.status", 503)
+      assert.strictEqual((yield* retry.stats).retries, 0)
     }).pipe(Effect.provide(Services)))
 
   it.live("a load shedder refuses calls on an admitted WebSocket, and those never ran", () =>
