@@ -5,6 +5,7 @@
  * @module
  */
 import type * as Cause from "effect/Cause"
+import type * as Config from "effect/Config"
 import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
@@ -84,7 +85,7 @@ export interface Calls<Target, Adds, R = never> {
 }
 
 /** A set of members, which lasts for a Scope. `Adds` is what its retry and deadline can fail with. */
-export interface Balancer<Name extends string, Target, Each = {}, Adds = never>
+export interface Balancer<Name extends string, Target, Each = {}, Adds = never, SetError = never>
   extends Calls<Target, Errors<Name, Each> | Adds>
 {
   /** The same calls, with choices such as a key or a cost. A time adds `TimeoutError`. */
@@ -100,7 +101,7 @@ export interface Balancer<Name extends string, Target, Each = {}, Adds = never>
    * Replaces the members. A name that stays keeps its compartment, and a new one starts slowly. One that is gone gets no
    * more calls, and closes once its work has ended, which this does not wait for.
    */
-  readonly setMembers: (members: Readonly<Record<string, Target>>) => Effect.Effect<void, MemberError<Each>>
+  readonly setMembers: (members: Readonly<Record<string, Target>>) => Effect.Effect<void, MemberError<Each> | SetError>
   /** Closes it now, as closing its Scope would: new calls are refused, and accepted ones get time to end. */
   readonly drain: Effect.Effect<void>
 }
@@ -142,4 +143,24 @@ export const make = <
   Balancer<Name, Target, Each, E | (Deadline extends undefined ? never : Cause.TimeoutError)>,
   MemberError<Each>,
   Scope.Scope | MemberServices<Each> | R
-> => makeBalancer(options) as never
+> => makeBalancer(options, false) as never
+
+/**
+ * `make`, with any fields that `Config` has changed: the balancer's own, such as `SEARCH_RETRY_TIMES`, and those of all
+ * its members, such as `SEARCH_EACH_BULKHEAD_LIMIT`.
+ *
+ * @example
+ * const replicas = yield* Balancer.makeConfig({ name: "search", members, each: { bulkhead: { limit: 8 } } })
+ */
+export const makeConfig = <
+  const Name extends string,
+  Target,
+  const Each extends MemberOptions = {},
+  Deadline extends Dependency.TimeLimit | undefined = undefined,
+  E = never,
+  R = never
+>(options: Options<Name, Target, Each, Deadline, E, R>): Effect.Effect<
+  Balancer<Name, Target, Each, E | (Deadline extends undefined ? never : Cause.TimeoutError), Config.ConfigError>,
+  MemberError<Each> | Config.ConfigError,
+  Scope.Scope | MemberServices<Each> | R
+> => makeBalancer(options, true) as never

@@ -3,6 +3,7 @@ import * as Semaphore from "effect/Semaphore"
 import { register } from "../compartment/Registry.ts"
 import { makeReporter } from "../compartment/Reporter.ts"
 import type { CallInput } from "../dependency/callOptions.ts"
+import { declare, type Plan, underConfig } from "../dependency/options.ts"
 import { start } from "../dependency/start.ts"
 import { type Definition, type Hooks, withHooks } from "../kernel/Definition.ts"
 import { DEFAULT_DRAIN } from "../kernel/drain.ts"
@@ -23,31 +24,38 @@ const setting = (key: keyof O.Settings, hooks: Hooks): Definition => ({
 })
 
 /** A balancer is a dependency with the retry, hedge and deadline, whose work is to call one of its members. */
-export const makeBalancer = Effect.fnUntraced(function*(input: unknown) {
+export const makeBalancer = Effect.fnUntraced(function*(input: unknown, readsConfig: boolean) {
   const checked = yield* check("balancer", O.options, input)
   const { each: _each, members: targets, name, ...given } = checked
-  const options = { ...given, pick: given.pick ?? "least-loaded", slowStart: given.slowStart ?? O.DEFAULT_SLOW_START }
+  const inCode = { ...given, pick: given.pick ?? "least-loaded", slowStart: given.slowStart ?? O.DEFAULT_SLOW_START }
   const clock = clockOf(yield* Effect.fiber)
 
   /** The balancer and its members drain within one time. */
   let closesAt: number | undefined
-  let drainMillis = options.drain
   const refuseAsClosed = (caller: AnyFiber) => members.refuse("Closed", caller)
-  const open = yield* opener(checked, {
-    refuseAsClosed,
-    drainMillis: () => Math.max(0, (closesAt ?? -Infinity) - nowOn(clock))
-  })
-  const members: Members = new Members(options, open, yield* makeReporter(name), clock)
-  yield* members.set(targets)
-  yield* register(balancerKind, name, members)
-
   const update: Hooks["update"] = (_own, owner) => {
-    members.settings = owner.options as typeof options
+    members.settings = owner.options as typeof inCode
     drainMillis = owner.options.drain as number | undefined
   }
   // As if it had permits: the members count abandoned work, and refuse calls that are overdue.
   const settings = [setting("pick", { hasPermits: true, refuseAsClosed, update }), setting("slowStart", {})]
-  const outer = yield* start({ name, definitions: [...settings, ...O.outerDefinitions], options })
+  const configure = (section: string) => (plan: Plan) =>
+    readsConfig ? Effect.map(underConfig([{ plan, section }]), ([configured]) => configured) : Effect.succeed(plan)
+  // Declared, so that neither section takes the other's keys for mistakes.
+  if (readsConfig) { for (const section of [name, `${name}_each`]) declare(section, input) }
+  const plan = yield* configure(name)({ name, definitions: [...settings, ...O.outerDefinitions], options: inCode })
+  const options = plan.options as typeof inCode
+  let drainMillis = options.drain
+  const open = yield* opener(
+    { ...checked, idempotent: options.idempotent },
+    { refuseAsClosed, drainMillis: () => Math.max(0, (closesAt ?? -Infinity) - nowOn(clock)) },
+    configure(`${name}.each`)
+  )
+  const members: Members = new Members(options, open, yield* makeReporter(name), clock)
+  yield* members.set(targets)
+  yield* register(balancerKind, name, members)
+
+  const outer = yield* start(plan)
   const drain = Effect.suspend(() => {
     closesAt ??= nowOn(clock) + (drainMillis ?? (isManual(clock) ? 0 : DEFAULT_DRAIN))
     return Effect.andThen(

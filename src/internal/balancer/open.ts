@@ -5,6 +5,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import { register } from "../compartment/Registry.ts"
+import type { Plan } from "../dependency/options.ts"
 import { start } from "../dependency/start.ts"
 import { type Definition, type Hooks, withHooks } from "../kernel/Definition.ts"
 import { withoutFrames } from "../kernel/execution.ts"
@@ -31,11 +32,15 @@ const changesOf = (before: unknown, after: unknown): unknown => {
 }
 
 /** Gives the function that makes each member's compartment, in the present Scope and with the present services. */
-export const opener: (options: Options, hooks: Hooks) => Effect.Effect<Open, never, Scope.Scope> = Effect.fnUntraced(
-  function*(options, hooks) {
+export const opener: (
+  options: Options,
+  hooks: Hooks,
+  configure: (plan: Plan) => Effect.Effect<Plan, unknown>
+) => Effect.Effect<Open, unknown, Scope.Scope> = Effect.fnUntraced(
+  function*(options, hooks, configure) {
     const { each = {}, name } = options
     // A mistake shows now, and not when the first member is added.
-    if (typeof each !== "function") yield* memberPlan(options, name, each)
+    if (typeof each !== "function") yield* Effect.flatMap(memberPlan(options, name, each), configure)
     const fiber = yield* Effect.fiber
     const context = withoutFrames(fiber.context)
     const kind = memberKind(clockOf(fiber))
@@ -55,7 +60,10 @@ export const opener: (options: Options, hooks: Hooks) => Effect.Effect<Open, nev
       let plan = yield* planOf(member, target)
       const scope = yield* Scope.fork(scopes)
       return yield* Effect.gen(function*() {
-        const service = yield* start({ ...plan, definitions: [...plan.definitions, outermost] })
+        const service = yield* Effect.flatMap(
+          configure({ ...plan, definitions: [...plan.definitions, outermost] }),
+          start
+        )
         const { rateLimit } = plan.options
         const made = new Member(
           {

@@ -32,6 +32,7 @@ export interface Plan {
   /** How configuration made those options of the ones in the code, `base`. */
   readonly configuration?: {
     readonly provider: ConfigProvider.ConfigProvider
+    readonly section: string
     readonly base: Checked
     readonly changes: ReadonlyArray<Change>
   }
@@ -91,23 +92,29 @@ export const withOverrides = (declared: Declared, overrides: object): Effect.Eff
       : checked(plan, merge(plan.options, overrides))
   })
 
-/** Fails once, with the problems of all the dependencies. */
-export const fromConfig: (all: ReadonlyArray<Declared>) => Effect.Effect<Array<Plan>, Config.ConfigError> = Effect
-  .fnUntraced(function*(all) {
-    const provider = yield* ConfigProvider.ConfigProvider
-    const plans: Array<Plan> = []
-    const reports: Array<string> = []
-    for (const declared of all) {
-      const plan = yield* fromCode(declared)
-      const result = yield* configure(provider, plan.name, schemaOf(plan.definitions), plan.options).pipe(
-        Effect.mapError((error) => new Config.ConfigError(error))
-      )
-      if (Result.isSuccess(result)) {
-        const { changes, options } = result.success
-        plans.push({ ...plan, options, configuration: { provider, base: plan.options, changes } })
-      } else reports.push(report(`Invalid configuration for dependency ${JSON.stringify(plan.name)}`, result.failure))
-    }
-    if (reports.length === 0) return plans
-    const issue = new SchemaIssue.InvalidValue({ message: reports.join("\n") })
-    return yield* Effect.fail(new Config.ConfigError(new Schema.SchemaError(issue)))
-  })
+/** Puts plans under the configuration that stands at their `section`. Fails once, with the problems of them all. */
+export const underConfig: (
+  all: ReadonlyArray<{ readonly plan: Plan; readonly section: string }>
+) => Effect.Effect<Array<Plan>, Config.ConfigError> = Effect.fnUntraced(function*(all) {
+  const provider = yield* ConfigProvider.ConfigProvider
+  const plans: Array<Plan> = []
+  const reports: Array<string> = []
+  for (const { plan, section } of all) {
+    const result = yield* configure(provider, section, schemaOf(plan.definitions), plan.options).pipe(
+      Effect.mapError((error) => new Config.ConfigError(error))
+    )
+    if (Result.isSuccess(result)) {
+      const { changes, options } = result.success
+      plans.push({ ...plan, options, configuration: { provider, section, base: plan.options, changes } })
+    } else reports.push(report(`Invalid configuration for dependency ${JSON.stringify(plan.name)}`, result.failure))
+  }
+  if (reports.length === 0) return plans
+  const issue = new SchemaIssue.InvalidValue({ message: reports.join("\n") })
+  return yield* Effect.fail(new Config.ConfigError(new Schema.SchemaError(issue)))
+})
+
+export const fromConfig = (all: ReadonlyArray<Declared>): Effect.Effect<Array<Plan>, Config.ConfigError> =>
+  Effect.flatMap(
+    Effect.forEach(all, fromCode),
+    (plans) => underConfig(plans.map((plan) => ({ plan, section: plan.name })))
+  )

@@ -33,7 +33,7 @@ export const start: (plan: Plan) => Effect.Effect<LiveService, unknown, unknown>
     (service) => ({ policies: service, apply: service.reconfigure })
   )
   if (configuration !== undefined) {
-    const { provider } = configuration
+    const { provider, section } = configuration
     const sources = sourcesOf(provider)
     const files = sources.flatMap((source) => watchedFileOf(source) ?? [])
     live.onChange = () => files.forEach((file) => file.retry())
@@ -42,7 +42,7 @@ export const start: (plan: Plan) => Effect.Effect<LiveService, unknown, unknown>
         name,
         live: live as LiveOptions,
         read: (next) =>
-          configure(provider, name, schema, base, sources.map((source) => source === file.source ? next : source))
+          configure(provider, section, schema, base, sources.map((source) => source === file.source ? next : source))
       })
     }
   }
