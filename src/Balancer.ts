@@ -122,6 +122,9 @@ export interface Balancer<Name extends string, Target, Each = {}, Adds = never, 
  * In the status, the balancer has `balancer: { members, sick }`, and each member has `member: { state, active, calls,
  * latencyMillis }`.
  *
+ * `x-should-retry: false` ends the retries under `"least-loaded"`. Under `"in-order"` the call goes on to the next
+ * member.
+ *
  * @example
  * const replicas = yield* Balancer.make({
  *   name: "search",

@@ -57,6 +57,8 @@ export interface Options {
    *
    * It ignores a time that is malformed or over a day, an unknown priority, a key that is empty or over 256 characters,
    * and a `baggage` of over 8,192 bytes.
+   *
+   * The priority and key last through a streamed body.
    */
   readonly trustCaller?: boolean | undefined
 }

@@ -94,8 +94,9 @@ const rpcsOf = <Rpcs extends Rpc.Any>(group: RpcGroup<Rpcs>) =>
  * Runs each call to the Rpcs that have `Middleware` under a policy, and never repeats a handler. It goes between the
  * server and its handlers. For a streamed answer, `timeout` bounds the wait for each element.
  *
- * A refusal that has no `retryAfter` of its own asks for 100 ms. A declared error counts as a success, unless a
- * dependency that the handler called had failed or `classify` says otherwise.
+ * A refusal that has no `retryAfter` of its own asks for 100 ms. A declared error counts as a success, unless
+ * `classify` says otherwise, or the handler's last protected call failed and no `Fallback` answered it. A bare
+ * `Effect.catch` is not seen.
  *
  * Use the bulkhead in place of `RpcServer`'s `concurrency`. That option makes calls wait, without bound, before the
  * policy sees them, and `Rpc.fork` does not exempt a protected handler from it.
@@ -159,12 +160,15 @@ const protect = (method: Method) => {
  * middleware cannot do that, as it ends when the request has been sent. A function that picks the policy uses a
  * dependency's service, and not its class.
  *
- * A declared error is an answer, unless it followed a failure of a dependency that the handler called: then it counts
+ * A declared error is an answer, unless the handler's last protected call had failed: then it counts
  * against the breaker, and is retried if idempotent. A defect counts against the breaker, and is not retried.
  *
  * After spent retries or an open breaker, the server sends an `UnfinishedError` whose `shouldRetry` is false beside the
  * handler's own error. This client reads and removes it. If the handler died, the server logs the defect and sends the
  * `UnfinishedError` alone.
+ *
+ * A call whose request finds its socket closed is retried. Over HTTP, give the protocol `transformClient:
+ * HttpClient.filterStatusOk`, so that a route's 503 arrives as an HTTP error with its `Retry-After`.
  *
  * @example
  * const stock = yield* RpcPolicy.makeClient(StockRpcs, Stock)
