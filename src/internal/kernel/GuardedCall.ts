@@ -11,6 +11,7 @@ import { outcomeOf } from "./outcome.ts"
 import type { Refusals } from "./Refusals.ts"
 import { enter, Staged } from "./Step.ts"
 import type { Decision, Refusal, Ticket, Wait } from "./Ticket.ts"
+import { timeLimitOf } from "./TimeLimit.ts"
 
 export const refuse = <Reason extends Tagged>(
   refusals: Refusals<Reason>,
@@ -91,7 +92,7 @@ export class GuardedCall<Reason extends Tagged> {
       return Effect.void
     }
     if (ticket.needs === "fiber") {
-      const limit = use instanceof Staged ? use.stage.timeLimit : undefined
+      const limit = use instanceof Staged ? timeLimitOf(use.stage) : undefined
       const work = limit === undefined ? use : (use as unknown as Staged).work
       const call = this.taken = new Call(enclosing, caller, ticket, limit)
       return call.run(work, ticket.admittedAt ?? nowOn(clockOf(caller)), this.isUninterruptible)

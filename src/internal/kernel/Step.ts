@@ -3,7 +3,6 @@ import * as Equal from "effect/Equal"
 import * as Hash from "effect/Hash"
 import type { AnyFiber } from "../runtime/clock.ts"
 import { type AnyEffect, makeEffectable } from "../runtime/fibers.ts"
-import type { Limit } from "./Call.ts"
 import { CurrentFrame, type Frame, frameOf } from "./Frame.ts"
 
 /**
@@ -37,8 +36,6 @@ makeEffectable(Step, function(fiber) {
 
 /** A policy at run time. See `Step.run` for what `enter` may do. */
 export interface Stage {
-  /** Set by a stage that is only a timeout, so that a permit directly around it can share its fiber. */
-  readonly timeLimit?: Limit
   enter(work: AnyEffect, fiber: AnyFiber, enclosing: Frame | undefined): AnyEffect
 }
 

@@ -78,10 +78,6 @@ export class TimeLimit implements Stage, Limit {
     this.perElement = perElement
   }
 
-  get timeLimit(): Limit {
-    return this
-  }
-
   enter(work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined): AnyEffect {
     return Effect.uninterruptibleMask((restore) => {
       if (this.millis === 0 || isOverdue(enclosing, caller)) return overdue(this.shared.reporter, enclosing)
@@ -104,3 +100,7 @@ export class LiveLimit implements Stage {
     return this.timeLimit.enter(work, caller, enclosing)
   }
 }
+
+/** The limit of a stage that is only a timeout. A permit directly around such a stage shares its fiber. */
+export const timeLimitOf = (stage: Stage): Limit | undefined =>
+  stage instanceof TimeLimit ? stage : stage instanceof LiveLimit ? stage.timeLimit : undefined
