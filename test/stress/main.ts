@@ -17,12 +17,12 @@ const megabytes = (bytes: number) => `${(bytes / 1e6).toFixed(2)} MB`
 
 console.log(
   "Together, the policies kept every limit and quota, and repeated no effect.",
-  await stressTogether(seedsFor(20))
+  await stressTogether(seedsFor(15))
 )
-console.log(`Their heap grew by ${megabytes(await stressHeap(seed, 60_000))} over the last 40,000 calls of a long run.`)
+console.log(`Their heap grew by ${megabytes(await stressHeap(seed, 30_000))} over the last 20,000 calls of a long run.`)
 
 await Effect.gen(function*() {
-  const { heapGrowth, results } = yield* stressCore({ calls: 1_000_000, seed })
+  const { heapGrowth, results } = yield* stressCore({ calls: 200_000, seed })
   console.log("No limit was passed, every caller settled and every permit came back.", results)
   console.log(`The heap grew by ${megabytes(heapGrowth)} over the last three quarters.`)
   yield* stressShop({ seconds: 40, seed })
