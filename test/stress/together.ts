@@ -3,8 +3,8 @@ import { type Findings, runWorld } from "./together/world.ts"
 
 const CALLS_PER_WORLD = 600
 
-/** Compiled code and bounded tables account for about half of this. */
-const MAX_GROWTH_BYTES = 2e6
+/** A sound run grows by up to 2 MB, however long it is. One that keeps each call of a balancer grows by tens. */
+const MAX_GROWTH_BYTES = 4e6
 
 const assertSound = ({ faults }: Findings) => ok(faults.size === 0, [...faults].join("\n"))
 
