@@ -49,7 +49,7 @@ const otherCases: Record<string, Partial<Run>> = {
 
 const lasting = (millis: number, shape: Variant["shape"]): Variant => ({ phases: steps(millis, millis, millis), shape })
 
-const slowVariants: Record<string, Variant> = {
+const slowVariants: Record<string, Variant & Pick<Run, "instances">> = {
   "2 s, constant": lasting(2000, constant),
   "2 s": lasting(2000, noisy),
   "10 s": lasting(10_000, noisy),
@@ -57,6 +57,8 @@ const slowVariants: Record<string, Variant> = {
   "10 s, wide": lasting(10_000, wide),
   "10 s, exponential": lasting(10_000, Latency.exponential),
   "10 s, 429s": { ...lasting(10_000, noisy), throttles: true },
+  "2 s, 4 instances": { ...lasting(2000, noisy), instances: 4 },
+  "10 s, 4 instances": { ...lasting(10_000, noisy), instances: 4 },
   "5 s, 30, 120, 40": { phases: [30, 120, 40].map((capacity) => ({ capacity, unloaded: 5000 })), shape: noisy }
 }
 
@@ -70,7 +72,7 @@ const bestFixed = async (phase: Phase, variant: Variant) => {
     const limit = Math.round(phase.capacity * times)
     const grace = Math.max(2, phase.unloaded / 100)
     const seconds = Math.ceil(20_000 / ceiling(phase)) + grace
-    const [result] = await measure({ ...variant, phases: [phase], limit, seconds, grace })
+    const [result] = await measure({ ...variant, phases: [phase], instances: 1, limit, seconds, grace })
     if (result.slowdown <= MAX_SLOWDOWN && result.throughput > best.throughput) best = { limit, ...result }
   }
   return best
@@ -131,6 +133,14 @@ const slowCalls = async () => {
     const roundTrip = variant.phases[0].unloaded / 1000
     const run = { ...variant, limit: adaptive, seconds: 60 * roundTrip, grace: 15 * roundTrip }
     await compare([name], run, (await bestOfEachPhase(variant)).map(({ throughput }) => throughput))
+  }
+
+  console.log("\nInstances that share the dependency, in phases of 300 round trips that are judged after 60.")
+  head("Calls", "Phase 1", "Phase 2", "Phase 3")
+  for (const roundTrip of [2, 10]) {
+    const variant = lasting(roundTrip * 1000, noisy)
+    const run = { ...variant, limit: adaptive, instances: 4, seconds: 300 * roundTrip, grace: 60 * roundTrip }
+    await compare([`${roundTrip} s, 4 instances`], run, (await bestOfEachPhase(variant)).map((best) => best.throughput))
   }
 
   console.log("\nThe share served of 20 calls a second that take 4 s, when the dependency is never crowded.")

@@ -58,6 +58,17 @@ describe("under overload, an adaptive limit keeps 90% of the throughput within t
 
   it.effect("in four instances that share the dependency", () =>
     holds({ phases: [{ capacity: 40, unloaded: 100 }], shape: constant, instances: 4, seconds: 120, grace: 60 }))
+
+  // One run can be lucky or unlucky, so the promise is about the mean of several.
+  it.effect("on average, in four instances that share a dependency with calls of 2 seconds", () =>
+    Effect.gen(function*() {
+      const phase = { capacity: 50, unloaded: 2000 }
+      const run = { limit, phases: [phase], shape: noisy, instances: 4, seconds: 900, grace: 450 }
+      const runs = (yield* Effect.forEach([1, 2, 3, 4, 5], (seed) => overload({ ...run, seed }))).flat()
+      const mean = (name: "throughput" | "slowdown") => runs.reduce((sum, run) => sum + run[name], 0) / runs.length
+      assert.isAtLeast(mean("throughput") / ceiling(phase), 0.9)
+      assert.isAtMost(mean("slowdown"), 2)
+    }))
 })
 
 describe("a limit from 1 to 200 serves 95% of 20 healthy 4-second calls a second by the second minute", () => {

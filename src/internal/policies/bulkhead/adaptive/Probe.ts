@@ -4,8 +4,11 @@ import type { SampleWindow } from "./SampleWindow.ts"
 const SAME = 1.15
 /** Costs this far apart differ, however roughly they were measured. */
 const CLEARLY_DIFFERENT = 1.3
-/** Probes lie this many windows plus this many lags apart, which keeps their price near 2% of the throughput. */
-const APART = { windows: 11, lags: 22 }
+/**
+ * Probes lie this many windows plus this many lags apart, which keeps their price near 2% of the throughput. The
+ * first comes sooner, as the limit may be steering by a crowded cost until then.
+ */
+const APART = { windows: 11, lags: 22, firstSooner: 4 }
 /** Probes also lie at least this many milliseconds apart, so that a fast dependency's limit does not flicker. */
 const MIN_PERIOD = 8000
 
@@ -14,9 +17,14 @@ const MIN_PERIOD = 8000
  * all step back at once, so probes fall on multiples of a power of two on the wall clock: these coincide even where
  * the periods differ.
  */
-export const untilProbe = ({ lag, span }: Pick<SampleWindow, "lag" | "span">, wallClock: number): number => {
+export const untilProbe = (
+  { lag, span }: Pick<SampleWindow, "lag" | "span">,
+  wallClock: number,
+  isFirst = false
+): number => {
   const period = 2 ** Math.ceil(Math.log2(Math.max(MIN_PERIOD, span * APART.windows + lag * APART.lags)))
-  return period - wallClock % period
+  const step = isFirst ? period / APART.firstSooner : period
+  return step - wallClock % step
 }
 
 /** Whether only noise parts a window's cost from `cost`. Chance exceeds 2.5 standard errors once in 80 times. */

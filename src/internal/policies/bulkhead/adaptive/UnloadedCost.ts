@@ -1,7 +1,7 @@
 import type { SampleWindow } from "./SampleWindow.ts"
 
 /** Until the estimate has this relative error, every window goes into it: the first ones miss the slow calls. */
-const SETTLED = 0.075
+const SETTLED = 0.06
 /** The estimate rests on no more calls than give this error, so that it can follow changes over a day. */
 const MOST_PRECISE = 0.05
 /** With constant latency any number of calls is precise, so memory is reckoned with at least this variance. */
