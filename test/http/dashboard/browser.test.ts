@@ -89,6 +89,9 @@ describeWithChromium("the dashboard in a browser", () => {
         await page.getByLabel("mode", { exact: true }).selectOption("observe")
         await page.locator("form", { has: page.getByLabel("mode", { exact: true }) }).getByRole("button").click()
         await shows("would have refused")
+        await page.getByText("The mode is observe, so no limit").waitFor()
+        await set(page, "timeout", "500")
+        await page.getByText("timeout is 500 ms for 5 minutes").waitFor()
         await press(page, "Reset the breaker")
         await delivery.getByText("was forced open").waitFor({ state: "detached" })
         await press(page, "Take back all changes")
@@ -138,6 +141,24 @@ describeWithChromium("the dashboard in a browser", () => {
           assert.deepStrictEqual(await page.evaluate("[window.ran, document.images.length]"), [undefined, 0])
         })
         assert.deepStrictEqual(complaints, [])
+      })
+    ))
+
+  it.effect("a card says why its calls were refused, or that something it calls refused them", () =>
+    observed(() =>
+      Effect.gen(function*() {
+        const url = yield* serve(Dashboard.layer())
+        const api = yield* dependency("api", { timeout: "1 second" })
+        const db = yield* dependency("db", { bulkhead: { limit: 1 } })
+        yield* Effect.forkChild(db.protect(Effect.never), { startImmediately: true })
+        yield* TestClock.adjust("2 seconds")
+        yield* Effect.flip(api.protect(db.protect(Effect.void)))
+        yield* TestClock.adjust("2 seconds")
+        const { act, page } = yield* visit(`${url}/resilience`)
+        yield* act(async () => {
+          assert.match((await cardOf(page, "db").textContent())!, /Refused so far1.with no free permit/)
+          assert.include(await cardOf(page, "api").textContent(), "look at what it calls")
+        })
       })
     ))
 

@@ -24,12 +24,19 @@ export const makeControls = ({ button, fill, h }: Kit, send: (change: Change) =>
 
   const open: Controls["open"] = ({ compartments, name }, { control }) => {
     const options = compartments.flatMap((each) => each.options ?? [])
-    const mode = compartments.find((each) => each.mode)?.mode
+    let mode: string | undefined = compartments.find((each) => each.mode)?.mode
     const forever = "until taken back"
     const expiry = select(["5 minutes", "15 minutes", "1 hour", "8 hours", "1 day", forever], "1 hour")
     const outcome = h("p.outcome")
     outcome.setAttribute("role", "status")
     const fields = h("fieldset") as HTMLFieldSetElement
+
+    const warning = h("p.bad")
+    const warnOfMode = () => {
+      warning.hidden = mode === undefined || mode === "enforce"
+      fill(warning, `The mode is ${mode}, so no limit, timeout or breaker stops a call until you enforce.`)
+    }
+    warnOfMode()
 
     const run = (change: Change, done: string) => {
       const focused = document.activeElement as HTMLElement | null
@@ -39,7 +46,9 @@ export const makeControls = ({ button, fill, h }: Kit, send: (change: Change) =>
         .then((message) => {
           fields.disabled = false
           focused?.focus()
+          if (change.action === "set" && message.className === "good") mode = change.changes.mode as string ?? mode
           fill(outcome, message)
+          warnOfMode()
           // The fields no longer have the values that are in force, and the card does.
           if (change.action === "clear" && message.className === "good") dialog.close()
         })
@@ -48,7 +57,8 @@ export const makeControls = ({ button, fill, h }: Kit, send: (change: Change) =>
     const set = (path: string, value: string | boolean) => {
       const changes = path.split(".").reduceRight<unknown>((inner, key) => ({ [key]: inner }), value)
       const expiresIn = expiry.value === forever ? undefined : expiry.value
-      const done = `${path} is ${value} ${expiresIn === undefined ? forever : `for ${expiresIn}`}.`
+      const unit = path === "timeout" && /^[\d.]+$/.test(String(value)) ? " ms" : ""
+      const done = `${path} is ${value}${unit} ${expiresIn === undefined ? forever : `for ${expiresIn}`}.`
       run({ action: "set", name, changes: changes as Record<string, unknown>, expiresIn }, done)
     }
 
@@ -92,6 +102,7 @@ export const makeControls = ({ button, fill, h }: Kit, send: (change: Change) =>
         control?.reachesFleet ? "Changes reach every process of the fleet." : "Changes reach this process only."
       ),
       fields,
+      warning,
       outcome
     ) as HTMLDialogElement
     dialog.setAttribute("aria-label", `Change ${name}`)

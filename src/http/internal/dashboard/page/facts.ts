@@ -82,14 +82,33 @@ export const makeFacts = ({ duration, h, line, number, percent }: Kit): Facts =>
     ])
   ]
 
-  const ofRefusals = ({ breaker, bulkhead, mode, rateLimit, shed }: Compartment): Array<Fact> => {
-    const counts = line(
+  const reasons: Record<string, string | undefined> = {
+    Full: "with no free permit",
+    WaitTimeout: "after waiting too long",
+    KeyFull: "over a key's share",
+    PartitionFull: "over a partition's share",
+    Displaced: "pushed out of the queue"
+  }
+
+  const refusalsOf = ({ breaker, bulkhead, rateLimit, shed }: Compartment) =>
+    line(
       some(breaker?.rejected ?? 0, "by the breaker"),
       some(rateLimit?.rejected ?? 0, "by the rate limit"),
       some(shed?.rejected ?? 0, "by the shedder"),
-      ...Object.entries(bulkhead?.rejections ?? {}).map(([reason, count]) => some(count, reason))
+      ...Object.entries(bulkhead?.rejections ?? {}).map(([reason, count]) => some(count, reasons[reason] ?? reason))
     )
-    return counts === "" || mode === "observe" ? [] : [["Refused", counts, h("span.muted", " in all")]]
+
+  const hasRefused = (each: Compartment) =>
+    each.mode !== "observe" && (refusalsOf(each) !== "" || each.balancer !== undefined
+      || Object.values(each.guards ?? {}).some(({ rejected }) => rejected > 0))
+
+  const ofRefusals = (compartment: Compartment, { compartments, condition }: Card): Array<Fact> => {
+    // A call also ends as refused when its work meets another compartment's rejection.
+    if (condition === "refusing" && compartment === compartments[0] && !compartments.some(hasRefused)) {
+      return [["Refused", "by none of its own policies, so look at what it calls"]]
+    }
+    const counts = refusalsOf(compartment)
+    return counts === "" || compartment.mode === "observe" ? [] : [["Refused so far", counts]]
   }
 
   const ofPartitions = ({ bulkhead }: Compartment): Array<Fact> => {
