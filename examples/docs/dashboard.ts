@@ -1,14 +1,18 @@
-import { Effect, Layer, Redacted } from "effect"
+import { Effect, Layer } from "effect"
 import { Dashboard } from "effect-bulkhead/http"
-import { HttpRouter } from "effect/http"
+import { HttpRouter, HttpServerResponse } from "effect/http"
 
-const password = Redacted.make(crypto.randomUUID())
+process.env.DASHBOARD_PASSWORD = crypto.randomUUID()
+
+const Routes = HttpRouter.add("GET", "/", HttpServerResponse.empty())
 
 // #region usage
 const Admin = Dashboard.layer({
   path: "/resilience", // the default
-  authorize: Dashboard.basicAuth({ username: "oncall", password })
+  authorize: Dashboard.basicAuth({ username: "oncall", password: process.env.DASHBOARD_PASSWORD ?? "" })
 })
+
+const AllRoutes = Layer.merge(Routes, Admin)
 // #endregion
 
-await Effect.runPromise(Effect.scoped(Layer.build(Layer.provide(Admin, HttpRouter.layer))))
+await Effect.runPromise(Effect.scoped(Layer.build(Layer.provide(AllRoutes, HttpRouter.layer))))

@@ -9,13 +9,14 @@ import { quote } from "./shop/provider.ts"
 class Delivery extends Dependency.Service<Delivery>()("delivery", { bulkhead: { limit: 8 } }) {}
 
 const Routes = HttpRouter.add("GET", "/quote", Effect.map(Delivery.protect(quote), HttpServerResponse.jsonUnsafe))
-const address = { host: "127.0.0.1", port: 0 }
+const port = 0
+const host = "127.0.0.1"
 
 // #region effect
 const server = createServer()
 
 HttpRouter.serve(Routes).pipe(
-  Layer.provide([Delivery.layer, NodeHttpServer.layer(() => server, address)]),
+  Layer.provide([Delivery.layer, NodeHttpServer.layer(() => server, { port, host })]),
   Shutdown.layer(server), // last, around everything else
   Layer.launch,
   NodeRuntime.runMain

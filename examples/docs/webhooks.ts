@@ -1,4 +1,4 @@
-import { Effect, Layer, Logger, Schedule, Schema } from "effect"
+import { Context, Effect, Layer, Logger, Schedule, Schema } from "effect"
 import { Bulkhead, Dependency } from "effect-bulkhead"
 import { ClientPolicy } from "effect-bulkhead/http"
 import { Jobs } from "effect-bulkhead/workers"
@@ -25,17 +25,23 @@ const makeOutbox = Effect.gen(function*() {
     schema: Schema.Struct({ url: Schema.String, event: Schema.String }),
     bulkhead: yield* Bulkhead.make({ name: "outbox", limit: 1000 }),
     run: ({ event, url }, { id }) =>
-      client.post(url, { body: HttpBody.text(event), headers: { "idempotency-key": id } })
+      client.post(url, { body: HttpBody.text(event, "application/json"), headers: { "idempotency-key": id } }).pipe(
+        // Otherwise `fetch` follows a 301 or 302 without the event, and the job counts as delivered.
+        Effect.provideService(FetchHttpClient.RequestInit, { redirect: "manual" })
+      )
   })
 })
+
+class Outbox extends Context.Service<Outbox>()("Outbox", { make: makeOutbox }) {}
+const OutboxLive = Layer.effect(Outbox, Outbox.make).pipe(Layer.provide(FetchHttpClient.layer))
 // #endregion
 
 /** A customer's endpoint, which answers each request with `status` once that has settled. */
-const endpoint = async (status: number | Promise<number>) => {
+const endpoint = async (status: number | Promise<number>, headers = {}) => {
   const ids = new Set<unknown>()
   const server = createServer(async (request, response) => {
     ids.add(request.headers["idempotency-key"])
-    response.writeHead(await status, { connection: "close" }).end()
+    response.writeHead(await status, { ...headers, connection: "close" }).end()
   })
   await once(server.listen(0, "127.0.0.1").unref(), "listening")
   return { ids, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/hook` }
@@ -46,10 +52,11 @@ const slow = await endpoint(new Promise((resolve) => wake = resolve))
 const dead = await endpoint(503)
 const gone = await endpoint(404)
 const healthy = await endpoint(204)
+const moved = await endpoint(302, { location: healthy.url })
 
 await Effect.gen(function*() {
-  const outbox = yield* makeOutbox
-  const send = (url: string, count: number) => Effect.replicateEffect(outbox.offer({ url, event: "paid" }), count)
+  const outbox = yield* Outbox
+  const send = (url: string, count: number) => Effect.replicateEffect(outbox.offer({ url, event: "{}" }), count)
   const waitUntil = (until: (stats: Jobs.Stats) => boolean) =>
     Effect.repeat(outbox.stats, { until, schedule: Schedule.spaced("10 millis") })
 
@@ -67,17 +74,19 @@ await Effect.gen(function*() {
   strictEqual(dead.ids.size, 20)
 
   yield* send(gone.url, 1)
-  yield* waitUntil(({ failed }) => failed === 1)
+  yield* send(moved.url, 1)
+  yield* waitUntil(({ failed, succeeded }) => failed + succeeded === 33)
+  strictEqual((yield* outbox.stats).failed, 2)
+  strictEqual(healthy.ids.size, 31)
 
   wake(204)
   yield* waitUntil(({ succeeded }) => succeeded === 61)
 }).pipe(
-  Effect.scoped,
+  Effect.provide(OutboxLive),
   Effect.provide(Layer.mergeAll(
     // On a slow machine, the slow host's first requests must still be running when they are counted.
     Webhooks.layerWith({ timeout: "3 minutes" }),
     Jobs.layerMemory,
-    FetchHttpClient.layer,
     Logger.layer([])
   )),
   Effect.runPromise

@@ -13,11 +13,14 @@ class Db extends Dependency.Service<Db>()("db", {
 }) {}
 
 const Pool = PgClient.layerConfig({ url: Config.Redacted("DATABASE_URL"), maxConnections: Config.succeed(10) })
-export const SqlLive = SqlPolicy.layer(Db).pipe(Layer.provide([Db.layer, Pool]))
+export const SqlLive = SqlPolicy.layer(Db).pipe(Layer.provideMerge(Db.layer), Layer.provide(Pool))
 
 const placeOrder = (id: string) =>
   SqlClient.SqlClient.use((sql) =>
-    sql`INSERT INTO orders (id) VALUES (${id})`.pipe(sql.withTransaction, Execution.with({ partition: "checkout" }))
+    sql`INSERT INTO orders (id) VALUES (${id}) ON CONFLICT (id) DO NOTHING`.pipe(
+      sql.withTransaction,
+      Execution.with({ partition: "checkout" })
+    )
   )
 // #endregion
 
