@@ -22,7 +22,7 @@ console.log(
 console.log(`Their heap grew by ${megabytes(await stressHeap(seed, 30_000))} over the last 20,000 calls of a long run.`)
 
 await Effect.gen(function*() {
-  const { heapGrowth, results } = yield* stressCore({ calls: 200_000, seed })
+  const { heapGrowth, results } = yield* stressCore({ calls: 5_000_000, seed })
   console.log("No limit was passed, every caller settled and every permit came back.", results)
   console.log(`The heap grew by ${megabytes(heapGrowth)} over the last three quarters.`)
   yield* stressShop({ seconds: 40, seed })
