@@ -13,6 +13,8 @@ export interface RejectionType<Reason extends Tagged> {
   readonly reasons: ReadonlyArray<Reason["_tag"]>
   /** The error's `_tag`, and any other fields that are the same for every refusal. */
   readonly fields: Tagged
+  /** Whether another process would refuse too, so that the caller's own callers should not retry. */
+  isFinal?(reason: Reason): boolean
 }
 
 /** Turns a guard's refusals into errors, and counts and reports them. */
@@ -57,8 +59,7 @@ export class Refusals<Reason extends Tagged> {
     if (retryAfter !== undefined) error.retryAfter = retryAfter
     if (caller === undefined || (reporter.mode !== "enforce" && caller.getRef(InShadow))) return error
     this.counts[reason._tag]++
-    // A breaker that has drained says nothing about the dependency, which another process can still reach.
-    if (type.fields._tag === "CircuitBreakerError" && reason._tag !== "Drained") noteSpent(caller)
+    if (type.isFinal?.(reason) === true) noteSpent(caller)
     reporter.emit({ _tag: "Rejected", compartment: reporter.name, error })
     if (spanOf(caller) === undefined || reporter.isSilent) return error
     annotate(caller, "rejection.compartment", reporter.name)

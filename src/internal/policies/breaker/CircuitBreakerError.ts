@@ -49,5 +49,7 @@ export class CircuitBreakerError
 export const breakerRejection: RejectionType<Reason> = {
   class: CircuitBreakerError,
   reasons: tagsOf(Reason),
-  fields: { _tag: "CircuitBreakerError" }
+  fields: { _tag: "CircuitBreakerError" },
+  // A breaker that has drained says nothing about the dependency, which another process can still reach.
+  isFinal: (reason) => reason._tag !== "Drained"
 }
