@@ -1,5 +1,5 @@
 import { assert } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Random } from "effect"
 import { Bulkhead, Execution } from "effect-bulkhead"
 import { Jobs } from "effect-bulkhead/workers"
 import { limitOf, make, pass, testIn } from "../workers/jobsSupport.ts"
@@ -34,7 +34,8 @@ testIn(Jobs.layerMemory)("a backlog of jobs for a dead key does not hold up a he
 
 testIn(Jobs.layerMemory)("a backlog of jobs for a full key holds up no other, and is worked off in time", function*() {
   const hosts = yield* Bulkhead.make({ name: "hosts", limit: 100, perKey: { limit: 4 } })
-  const jobs = yield* make(yield* limitOf(100), (key) => hosts.with({ key })(Effect.sleep(100)), { maxAttempts: 1 })
+  const deliver = (key: number) => hosts.with({ key })(Effect.sleep(100))
+  const jobs = yield* Random.withSeed(make(yield* limitOf(100), deliver, { maxAttempts: 1 }), 1)
   yield* Effect.forEach([...repeated(100, 1), 2], (job) => jobs.offer(job))
   for (let turn = 0; turn < 50 && !jobs.log.includes("2 Succeeded #1"); turn++) yield* pass(20)
   assert.include(jobs.log, "2 Succeeded #1")

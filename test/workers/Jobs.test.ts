@@ -5,7 +5,7 @@ import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 import { Jobs } from "effect-bulkhead/workers"
 import { PersistedQueue } from "effect/persistence"
 import { defectOf, observed, resultOf, start } from "../support.ts"
-import { limitOf, make, pass, problems, testIn } from "./jobsSupport.ts"
+import { limitOf, make, pass, problems, testIn, unscattered } from "./jobsSupport.ts"
 import { until } from "./support.ts"
 
 describe("jobs", () => {
@@ -74,7 +74,7 @@ describe("jobs", () => {
         const [outer, full] = [yield* limitOf(1, "outer"), db.with({ partition: "bulk" })]
         yield* start(full(Effect.never))
         const run = (job: number) => job === 1 ? outer(full(Effect.void)) : Effect.void
-        const jobs = yield* make(yield* limitOf(1), run, { maxAttempts: 1, drain: "1 hour" })
+        const jobs = yield* unscattered(make(yield* limitOf(1), run, { maxAttempts: 1, drain: "1 hour" }))
         yield* jobs.offer(1, { id: "a" })
         yield* pass(30_000)
         assert.include(yield* jobs.stats, { putBack: 7, failed: 0 })

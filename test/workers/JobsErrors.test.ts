@@ -8,7 +8,7 @@ import { PersistedQueue } from "effect/persistence"
 import { SqlError } from "effect/sql"
 import { dependency } from "../errors/support.ts"
 import { start } from "../support.ts"
-import { limitOf, make, pass, testIn } from "./jobsSupport.ts"
+import { limitOf, make, pass, testIn, unscattered } from "./jobsSupport.ts"
 import { until } from "./support.ts"
 
 const MINUTE = 60_000
@@ -98,11 +98,10 @@ for (const [name, store] of Object.entries(stores)) {
       const full = (yield* Bulkhead.make({ name: "db", limit: 2, perKey: { limit: 1 } })).with({ key: "a" })
       yield* start(full(Effect.never))
       const { run, times } = timed(() => full(Effect.void))
-      const jobs = yield* make(yield* limitOf(1), run, { maxAttempts: 3 })
+      const jobs = yield* unscattered(make(yield* limitOf(1), run, { maxAttempts: 3 }))
       yield* jobs.offer(1)
       yield* pass(HOUR)
-      // The waits double, each scattered by up to half.
-      assert.oneOf(times.length, [14, 15])
+      assert.lengthOf(times, 14)
       yield* pass(30 * HOUR)
       assert.lengthOf(times, 43)
       assert.isAbove(times[40], 24 * HOUR)

@@ -1,5 +1,5 @@
 import { it } from "@effect/vitest"
-import { Effect, type Layer, Schema, type Scope } from "effect"
+import { Effect, type Layer, Random, Schema, type Scope } from "effect"
 import { Bulkhead, type Policy, Status } from "effect-bulkhead"
 import { Jobs } from "effect-bulkhead/workers"
 import type { PersistedQueue } from "effect/persistence"
@@ -44,3 +44,6 @@ export const pass = (millis: number) =>
   }))
 
 export const problems = Effect.map(Status.snapshot, ({ compartments }) => compartments.flatMap((c) => c.problems))
+
+/** The waits of a job that a full key or partition refuses are then the middle of their range. */
+export const unscattered = Effect.provideService(Random.Random, { nextDoubleUnsafe: () => 0.5, nextIntUnsafe: () => 0 })
