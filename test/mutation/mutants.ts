@@ -170,7 +170,7 @@ export const mutants: ReadonlyArray<Mutant> = [
   ...caughtBy("balancer/attempts", [
     ["retry at a member that has just failed", "balancer/Route", "this.visits.length === 0 ? this.members.first", "true ? this.members.first"],
     ["hedge at the member that is slow", "balancer/Route", "visit.member === member && visit.isRunning", "false"],
-    ["move on from a member whose work has started", "balancer/Route", "if (visit.hasStarted) return", "if (false) return"]
+    ["move on from a member whose work has started", "balancer/Route", "if (visit.hasStarted) return this.refusedInside", "if (false) return this.refusedInside"]
   ]),
   // Overload
   ...caughtBy("admission/backlog", [

@@ -1,11 +1,11 @@
 import { assert, describe } from "@effect/vitest"
 import { Context, Deferred, Effect, Fiber, Layer, Schedule, Schema, type Scope } from "effect"
-import { Bulkhead, CircuitBreaker, Dependency, type Policy, RateLimit, Work } from "effect-bulkhead"
+import { Bulkhead, CircuitBreaker, Dependency, Guard, type Policy, RateLimit, Work } from "effect-bulkhead"
 import { FleetBulkhead, FleetStore } from "effect-bulkhead/fleet"
 import { Jobs } from "effect-bulkhead/workers"
 import { PersistedQueue } from "effect/persistence"
 import { defectOf, observed, resultOf, start } from "../support.ts"
-import { limitOf, make, pass, problems, testIn, unscattered } from "./jobsSupport.ts"
+import { limitOf, make, pass, problems, testIn } from "./jobsSupport.ts"
 import { until } from "./support.ts"
 
 describe("jobs", () => {
@@ -69,12 +69,14 @@ describe("jobs", () => {
   test("that keep being refused back off, are logged, and hold up neither other jobs nor a drain", function*() {
     yield* observed(({ logs }) =>
       Effect.gen(function*() {
-        // The status does not show that one partition is full, so only running the job can tell.
-        const db = yield* Bulkhead.make({ name: "db", limit: 2, partitions: { bulk: { max: 1 } } })
-        const [outer, full] = [yield* limitOf(1, "outer"), db.with({ partition: "bulk" })]
-        yield* start(full(Effect.never))
+        // The status does not show that a guard refuses, so only running the job can tell.
+        const Shut = Guard.define("shut", {
+          reasons: { Shut: "is shut" },
+          make: () => ({ decide: () => Guard.refuse("Shut") })
+        })
+        const [outer, full] = [yield* limitOf(1, "outer"), yield* Shut.make({ name: "db" })]
         const run = (job: number) => job === 1 ? outer(full(Effect.void)) : Effect.void
-        const jobs = yield* unscattered(make(yield* limitOf(1), run, { maxAttempts: 1, drain: "1 hour" }))
+        const jobs = yield* make(yield* limitOf(1), run, { maxAttempts: 1, drain: "1 hour" })
         yield* jobs.offer(1, { id: "a" })
         yield* pass(30_000)
         assert.include(yield* jobs.stats, { putBack: 7, failed: 0 })
