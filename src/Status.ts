@@ -133,7 +133,7 @@ const compartmentsOf = (registry: Registry, now: number): Array<Compartment> => 
       const before = compartments.get(key)
       const all = [...before?.problems ?? [], ...problems, ...duplicated ? [duplicateWarning(group)] : []]
       if (problems.length > 0 || duplicated) {
-        since.set(key, Math.min(since.get(key) ?? registry.degradedSince.get(key) ?? now, now - degradedFor))
+        since.set(key, registry.degradedSince.get(key) ?? Math.min(since.get(key) ?? now, now - degradedFor))
       }
       compartments.set(key, {
         name,

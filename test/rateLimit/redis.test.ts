@@ -59,7 +59,7 @@ describeWithRedis("a rate limit on Redis", () => {
       const clock = yield* Clock.Clock
       const ahead = Object.create(clock, { currentTimeMillisUnsafe: { value: () => Date.now() + 60_000 } })
       // The margin is for a test machine that is too busy to run a process on time.
-      const options = { name: "api", limit: 2, window: 200, margin: 100, queue }
+      const options = { name: "api", limit: 4, window: 200, margin: 200, queue: { ...queue, size: 40 } }
       const starts: Array<Array<number>> = [[], []]
       const limits = [
         yield* rateLimitAt(yield* tapped(url, (send) => send), options),
@@ -67,11 +67,11 @@ describeWithRedis("a rate limit on Redis", () => {
       ]
       for (const [index, limit] of limits.entries()) {
         const call = limit(Effect.sync(() => starts[index].push(performance.now())))
-        yield* startMany(10, index === 0 ? call : Effect.provideService(call, Clock.Clock, ahead))
+        yield* startMany(40, index === 0 ? call : Effect.provideService(call, Clock.Clock, ahead))
       }
-      yield* until(() => starts.flat().length >= 12)
-      assert.strictEqual(busiest(starts.flat(), 200), 2)
-      assert.isAtLeast(Math.min(starts[0].length, starts[1].length), 3)
+      yield* until(() => starts.flat().length >= 32)
+      assert.strictEqual(busiest(starts.flat(), 200), 4)
+      assert.isAtLeast(Math.min(starts[0].length, starts[1].length), 4)
     }
   )
 
