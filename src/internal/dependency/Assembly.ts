@@ -63,7 +63,7 @@ export class Assembly {
       fields: CALL_FIELDS,
       partitions: this.parts.find(({ hooks }) => hooks.partitions !== undefined)?.hooks.partitions
     }
-    if (options.shed !== undefined) { for (const { hooks } of this.parts) hooks.shedBacklog?.() }
+    if (options.shed !== undefined) this.parts.forEach(({ hooks }) => hooks.shedBacklog?.())
   }
 
   private get stuckAfter(): number | undefined {

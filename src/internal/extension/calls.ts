@@ -4,6 +4,7 @@ import { frameOf } from "../kernel/Frame.ts"
 import { Hold } from "../kernel/Hold.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
 
+export { setNewest } from "../collections/setNewest.ts"
 export { type Unenforced, unenforcedWithin } from "../dependency/observe/unenforced.ts"
 export { Attempt } from "../kernel/Attempt.ts"
 export { DEFAULT_DRAIN } from "../kernel/drain.ts"

@@ -1,6 +1,7 @@
 import type { Permit } from "../../admission/Permit.ts"
 import type { Lane } from "../../admission/sharing/Keys.ts"
 import type { List } from "../../collections/List.ts"
+import { setNewest } from "../../collections/setNewest.ts"
 import { nowOn } from "../../runtime/clock.ts"
 
 /** Beyond this many keys, the debt of the one that was served longest ago is forgotten. */
@@ -43,13 +44,11 @@ export class Shares {
 
   /** `permit` has had its turn, and has left `lane`. */
   served(lane: Lane, permit: Permit): void {
-    const { debts } = this
     this.level = Math.max(this.level, this.tagOf(lane))
     const tag = this.level + this.costOf(permit)
     if (lane.length > 0) return this.place(lane, tag)
     if (tag === this.level) return
-    debts.delete(lane.key.id)
-    if (debts.set(lane.key.id, tag).size > MAX_DEBTS) debts.delete(debts.keys().next().value)
+    setNewest(this.debts, lane.key.id, tag, MAX_DEBTS)
   }
 
   /** The next `count` waiters as they would be served, among the lanes that `mayGo`. */

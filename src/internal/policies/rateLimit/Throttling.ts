@@ -1,3 +1,4 @@
+import { setNewest } from "../../collections/setNewest.ts"
 import { field, MAX_DEPTH } from "../../compartment/knownErrors/chain.ts"
 import type { Rules } from "./Rules.ts"
 
@@ -68,9 +69,7 @@ export class Throttling {
       const heldUntil = before === undefined || isOwn ? -Infinity : now + millis + Math.min(millis, HEAD_START)
       incident = { since: now, isOwn, heldUntil }
     }
-    this.keys.delete(key)
-    this.keys.set(key, incident)
-    if (this.keys.size > MAX_KEYS) this.keys.delete(this.keys.keys().next().value!)
+    setNewest(this.keys, key, incident, MAX_KEYS)
     if (!incident.isOwn) return millis
     incident.heldUntil = Math.max(incident.heldUntil, now + millis)
     return 0

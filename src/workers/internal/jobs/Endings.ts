@@ -2,6 +2,7 @@ import type * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Exit from "effect/Exit"
+import { setNewest } from "../../../internal/extension/calls.ts"
 
 /** What the store is to do with a job that it has delivered. */
 export type Settlement =
@@ -57,8 +58,6 @@ export class Endings {
     Deferred.doneUnsafe(handling.ending, Exit.succeed({ settlement: { _tag: "Return" }, at: now }))
     if (this.open.get(key) !== handling) return
     this.open.delete(key)
-    if (!wasMissed) return
-    this.missed.set(key, { handling, until: now + KEEP_MILLIS })
-    if (this.missed.size > MAX_MISSED) this.missed.delete(this.missed.keys().next().value!)
+    if (wasMissed) setNewest(this.missed, key, { handling, until: now + KEEP_MILLIS }, MAX_MISSED)
   }
 }

@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import { setNewest } from "../../../internal/extension/calls.ts"
 import type { Refuser } from "./refuser.ts"
 
 /** What a store does not record about an unfinished job. It only counts deliveries, whatever became of them. */
@@ -34,12 +35,7 @@ export const notesInMemory = (shared: boolean): Notes => {
   return {
     shared,
     get: (queue, id) => Effect.sync(() => notes.get(noteKey(queue, id))),
-    set: (queue, id, note) =>
-      Effect.sync(() => {
-        const key = noteKey(queue, id)
-        notes.delete(key)
-        if (notes.set(key, note).size > MAX_IN_MEMORY) notes.delete(notes.keys().next().value!)
-      }),
+    set: (queue, id, note) => Effect.sync(() => setNewest(notes, noteKey(queue, id), note, MAX_IN_MEMORY)),
     remove: (queue, id) => Effect.sync(() => notes.delete(noteKey(queue, id)))
   }
 }
