@@ -37,7 +37,7 @@ export const mutants: ReadonlyArray<Mutant> = [
       "Queue.offerUnsafe(this.taken, true)", "Queue.offerUnsafe(this.taken, true) || this.size > 0", "admission/primitives"],
     ["queue one caller too many", "admission/Places",
       "(size))\n    while", "(size && size + 1))\n    while"],
-    ["never free a place in the Queue", "admission/Places", "Queue.takeUnsafe(this.taken)", ""],
+    ["never free a place in the Queue", "admission/Places", "else Queue.takeUnsafe(this.taken)", ""],
     ["skip the release of a granted caller that left", "admission/Gate",
       `=== "granted") permit.release(undefined)`, `=== "granted") return`, "kernel/interruption Bulkhead admission/model"],
     ["never yield while waking", "admission/Waker", "const STREAK = 256", "const STREAK = Infinity", "Bulkhead"],
