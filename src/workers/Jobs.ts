@@ -208,9 +208,10 @@ export const layerMemory: Layer.Layer<PersistedQueue.PersistedQueueFactory> = me
  * A store in Redis: one server, Sentinel or a Cluster. It starts while Redis is down. Its keys and records are those of
  * `PersistedQueue.layerStoreRedis`, so it opens the jobs that that store holds.
  *
- * Failed jobs are in the list `effectq:NAME:failed`, as JSON with `id`, `element` and `lastFailure`. A queue's name
- * cannot end in `:failed`, `:pending`, `:delayed`, `:attempts`, `:ids` or `:owners`. On a Cluster the keys start with
- * `{effectq}:`, which puts them on one shard. To spread queues, give them layers with different prefixes.
+ * Failed jobs are in the list `effectq:NAME:failed`, as JSON with `id`, `element` and `lastFailure`. The last shows
+ * only the host of any URL, as the log does. A queue's name cannot end in `:failed`, `:pending`, `:delayed`,
+ * `:attempts`, `:ids` or `:owners`. On a Cluster the keys start with `{effectq}:`, which puts them on one shard. To
+ * spread queues, give them layers with different prefixes.
  *
  * Without `appendonly yes`, a crash of Redis loses the jobs offered since its last snapshot, and brings back finished
  * ones. With it, Redis can still lose the last second, unless `appendfsync` is `always`. A failover loses what had not

@@ -230,6 +230,15 @@ for (const store of ["Effect's store", "our store"] as const) {
       assert.deepStrictEqual(jobs.log, ["1 Running #1", "1 Failed #1"])
     })
 
+    test("are kept as failed without the secrets of their error's URL", on, function*() {
+      const error = new Error("POST https://ann:secret@hooks.example/secret?token=secret failed")
+      const jobs = yield* make(yield* limitOf(1), () => Effect.fail(error), { maxAttempts: 1 })
+      yield* jobs.offer(1)
+      const [record] = yield* until(failedIn("effectq:reports:failed"), ({ length }) => length === 1)
+      assert.include(record.lastFailure, "Error: POST https://hooks.example/… failed\n    at ")
+      assert.notInclude(record.lastFailure, "secret")
+    })
+
     test("wait in the store for a long retryAfter", on, function*() {
       const before = yield* Clock.currentTimeMillis
       const jobs = yield* make(yield* limitOf(1), () => Effect.fail({ retryAfter: Duration.days(400) }))

@@ -14,6 +14,7 @@ import {
   OnSpent
 } from "../../internal/extension/remote.ts"
 import { type AnyFiber, clockOf } from "../../internal/runtime/clock.ts"
+import { safeCause } from "../../internal/runtime/secrets.ts"
 import { isRejection } from "../../Rejection.ts"
 import { RefusedError, UnfinishedError } from "./contract.ts"
 import { CurrentSending, Sending } from "./Sending.ts"
@@ -104,7 +105,7 @@ export class ServerCall {
     if (!Cause.hasDies(cause)) return Effect.failCause(Cause.combine(cause, Cause.fail(this.unfinished("Failed"))))
     // A defect travels alone, so one that must not be retried stays here.
     return this.spent
-      ? Effect.andThen(Effect.andThen(Effect.logError(cause), ErrorReporter.report(cause)), unfinished)
+      ? Effect.andThen(Effect.andThen(Effect.logError(safeCause(cause)), ErrorReporter.report(cause)), unfinished)
       : Effect.failCause(cause)
   }
 

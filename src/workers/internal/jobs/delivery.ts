@@ -3,6 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import type * as Schedule from "effect/Schedule"
+import { safeCause } from "../../../internal/runtime/secrets.ts"
 import type { Claim } from "./Claim.ts"
 import type { Take } from "./consumer.ts"
 import { attemptsOf, type Delivery, holdTime, nextAfter, type Rules, wayToRun } from "./decide.ts"
@@ -53,11 +54,12 @@ export const makeTake = <Job>(queue: JobQueue<Job>, handler: Handler<Job>, { sta
       const tell = (state: State<unknown, unknown>) =>
         Effect.catchCause(
           Effect.suspend(() => handler.onState(state, job, attempt)),
-          (cause) => Cause.hasInterruptsOnly(cause) ? Effect.void : Effect.logError(`${subject}: onState died`, cause)
+          (cause) =>
+            Cause.hasInterruptsOnly(cause) ? Effect.void : Effect.logError(`${subject}: onState died`, safeCause(cause))
         )
 
       const conclude = Effect.fnUntraced(function*(setback: Setback): Effect.fn.Return<Settlement> {
-        const { cause } = setback
+        const cause = safeCause(setback.cause)
         const now = yield* Clock.currentTimeMillis
         const next = nextAfter(handler, delivery, setback, now, yield* Random.next)
         const failure = `${subject} failed on attempt ${attempt.attempts} of ${maxAttempts}`
@@ -66,7 +68,7 @@ export const makeTake = <Job>(queue: JobQueue<Job>, handler: Handler<Job>, { sta
         if (wasRefused && setback.refuser?.isForOnePart !== true) claim.slowDown()
         if (next._tag === "failed") {
           yield* Effect.logError(attempt.attempts < maxAttempts ? `${failure}, and is not retried` : failure, cause)
-          yield* tell({ _tag: "Failed", cause })
+          yield* tell({ _tag: "Failed", cause: setback.cause })
           return { _tag: "KeepAsFailed", cause }
         }
         const times = next.note.putBacks

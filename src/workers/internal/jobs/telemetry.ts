@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { counter, gauge, type Kind } from "../../../internal/extension/telemetry.ts"
 import { nowOn } from "../../../internal/runtime/clock.ts"
+import { safeCause, safeText } from "../../../internal/runtime/secrets.ts"
 import type { Stats } from "./types.ts"
 
 /** A store that works says nothing while its queue is empty, so it counts as failing for this long after an error. */
@@ -42,13 +43,13 @@ export class Telemetry {
   storeFailed(cause: Cause.Cause<unknown>): Effect.Effect<void> {
     const wasFailing = this.storeIsFailing
     this.failingUntil = nowOn(this.clock) + FAILING_MILLIS
-    this.storeProblem = `The job store failed: ${describe(cause)}`
-    return wasFailing ? Effect.void : Effect.logWarning(this.storeProblem, cause)
+    this.storeProblem = `The job store failed: ${safeText(describe(cause))}`
+    return wasFailing ? Effect.void : Effect.logWarning(this.storeProblem, safeCause(cause))
   }
 
   bulkheadDied(cause: Cause.Cause<unknown>): Effect.Effect<void> {
     this.stopReason = "No more jobs are taken: their bulkhead died"
-    return Effect.logError(this.stopReason, cause)
+    return Effect.logError(this.stopReason, safeCause(cause))
   }
 
   private get storeIsFailing(): boolean {

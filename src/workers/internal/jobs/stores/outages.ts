@@ -4,6 +4,7 @@ import * as Latch from "effect/Latch"
 import * as Redis from "effect/persistence/Redis"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
+import { safeText } from "../../../../internal/runtime/secrets.ts"
 import { OnClaimLost } from "../Endings.ts"
 import { FAILING_MILLIS } from "../telemetry.ts"
 
@@ -61,7 +62,7 @@ export const makeOutages: (
       const isNew = now >= quietUntil && !closed.isOpen()
       quietUntil = now + pollInterval + FAILING_MILLIS
       const reason = cause instanceof Error ? cause.message || cause.name : String(cause)
-      return isNew ? Effect.logWarning(`Jobs are waiting for Redis: ${reason}`) : Effect.void
+      return isNew ? Effect.logWarning(`Jobs are waiting for Redis: ${safeText(reason)}`) : Effect.void
     })
 
   const insist: Outages["insist"] = (command) =>
