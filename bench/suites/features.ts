@@ -125,6 +125,23 @@ const streams = (chunks: number) => {
   }
 }
 
+const timedStreams = (chunks: number) => {
+  const load = { calls: 30_000 / chunks, callers: 1 }
+  const stream = Stream.mapEffect(Stream.range(1, chunks, 1), () => bare)
+  class Db extends Dependency.Service<Db>()("db", { timeout: 1000, bulkhead: { limit: 8 } }) {}
+  const timed = Stream.timeoutOrElse(stream, { duration: 1000, orElse: () => Stream.fail("timed out") })
+  return {
+    name: `A permit and a time limit for each of ${chunks} chunks, which each await a promise`,
+    contenders: {
+      "effect-bulkhead": effectTrial(load, Effect.succeed(() => Stream.runDrain(Db.stream(stream))), Db.layer),
+      "Semaphore and Stream.timeoutOrElse": effectTrial(
+        load,
+        Effect.map(Semaphore.make(8), (db) => () => Stream.runDrain(Stream.unwrap(Effect.as(db.takeScoped(1), timed))))
+      )
+    }
+  }
+}
+
 const windows = (calls: number) => {
   const breaker = (settings: CircuitBreaker.Settings) =>
     effectTrial(one, Effect.map(CircuitBreaker.make({ name: "db", ...settings }), (breaker) => () => breaker(bare)))
@@ -216,6 +233,7 @@ export const cases: ReadonlyArray<Case> = [
   crowd,
   ...sizes(10, hedge),
   ...sizes(10, streams),
+  ...sizes(10, timedStreams),
   ...sizes(1000, windows),
   ...sizes(10_000, lastGood),
   failing,
