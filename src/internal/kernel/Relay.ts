@@ -1,5 +1,6 @@
 import * as Cause from "effect/Cause"
 import * as Channel from "effect/Channel"
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Pull from "effect/Pull"
@@ -21,6 +22,8 @@ interface Run {
   /** The frames of the policies around it, innermost first. */
   readonly frames: Array<Frame>
   readonly fiber: AnyFiber
+  /** Pulls one chunk and hands it over. The source is resumed with this, which takes fewer steps than a loop. */
+  next: AnyEffect
   exit: AnyExit | undefined
 }
 
@@ -30,6 +33,7 @@ interface Run {
  */
 class Relay implements OpenStream {
   private idleFrom = Infinity
+  private isWatched = false
   private readonly work: AnyEffect
   private call: Call | undefined = undefined
   private chosen: Run | undefined = undefined
@@ -39,10 +43,13 @@ class Relay implements OpenStream {
   private last: AnyEffect | undefined = undefined
   /** Resumes the pull that is waiting. */
   private reader: ((result: AnyEffect) => void) | undefined = undefined
-  /** Resumes the source while it waits for demand. With false, it ends. */
-  private source: ((goOn: Effect.Effect<boolean>) => void) | undefined = undefined
+  /** Resumes the source while it waits for demand, with what it is to do next. */
+  private source: ((next: AnyEffect) => void) | undefined = undefined
   /** The open Streams of the fiber that pulled last, which deadlock detection reads. */
   private readersStreams: Set<OpenStream> | undefined = undefined
+  /** That fiber and its context then. While both stay the same, so do its open Streams. */
+  private readersFiber: AnyFiber | undefined = undefined
+  private readersContext: Context.Context<never> | undefined = undefined
 
   constructor(policy: (work: AnyEffect) => AnyEffect, stream: AnyStream) {
     this.work = policy(Effect.withFiber((fiber) => this.read(stream, fiber)))
@@ -60,16 +67,16 @@ class Relay implements OpenStream {
     return this.idleFrom
   }
 
+  watch(): void {
+    this.isWatched = true
+  }
+
   readonly pull: AnyEffect = Effect.callback<unknown, unknown, unknown>((resume) => {
     const ready = this.chunk ?? this.last
     this.chunk = undefined
     if (ready !== undefined) return resume(ready)
     const fiber = currentFiber()
-    const streams = Reading.by(fiber)
-    if (streams !== this.readersStreams) {
-      this.readersStreams?.delete(this)
-      this.readersStreams = streams.add(this)
-    }
+    if (fiber !== this.readersFiber || fiber.context !== this.readersContext) this.readBy(fiber)
     this.reader = resume
     if (this.call === undefined) this.start(fiber)
     else this.wakeSource(true)
@@ -97,6 +104,15 @@ class Relay implements OpenStream {
     )
   }
 
+  private readBy(fiber: AnyFiber): void {
+    const streams = Reading.by(fiber)
+    this.readersFiber = fiber
+    this.readersContext = fiber.context
+    if (streams === this.readersStreams) return
+    this.readersStreams?.delete(this)
+    this.readersStreams = streams.add(this)
+  }
+
   private start(fiber: AnyFiber): void {
     const call = this.call = new Call(frameOf(fiber), fiber)
     call.listen((exit) => this.ended(exit))
@@ -106,19 +122,25 @@ class Relay implements OpenStream {
   private read(stream: AnyStream, fiber: AnyFiber): AnyEffect {
     // A user's own policy may retry after an element has gone out. Reading again would give that element twice.
     if (this.chosen !== undefined) return this.chosen.exit ?? Effect.interrupt
-    const run: Run = { frames: [], fiber, exit: undefined }
+    const run: Run = { frames: [], fiber, next: Effect.void, exit: undefined }
     for (let frame = frameOf(fiber); frame !== undefined && frame !== this.call; frame = frame.parent) {
       run.frames.push(frame)
     }
-    const all = Channel.runForEachWhile(stream.channel, (chunk) => this.emit(run, chunk))
+    const emit = (chunk: unknown) => this.emit(run, chunk)
+    const all = Effect.scopedWith((scope) =>
+      Pull.catchDone(
+        Effect.flatMap(Channel.toPullScoped(stream.channel, scope), (pull) => run.next = Effect.flatMap(pull, emit)),
+        Effect.succeed
+      )
+    )
     return Effect.onExitPrimitive(Effect.as(all, END), (exit) => void (run.exit = exit))
   }
 
-  private emit(run: Run, chunk: unknown): Effect.Effect<boolean> {
-    return Effect.callback<boolean>((resume) => {
+  private emit(run: Run, chunk: unknown): AnyEffect {
+    return Effect.callback<unknown, unknown, unknown>((resume) => {
       const isFirst = this.chosen === undefined
       if ((this.chosen ??= run) !== run) return resume(Effect.interrupt)
-      this.idleFrom = nowOn(this.call!.clock)
+      this.idleFrom = this.isWatched ? nowOn(this.call!.clock) : -Infinity
       this.source = resume
       if (isFirst) (run.frames[0] ?? this.call).attempt?.markEffect()
       for (const frame of run.frames) frame.onElement(isFirst)
@@ -132,7 +154,7 @@ class Relay implements OpenStream {
     this.source = undefined
     this.idleFrom = Infinity
     for (const frame of this.chosen!.frames) frame.onDemand()
-    source(Effect.succeed(goOn))
+    source(goOn ? this.chosen!.next : Effect.void)
   }
 
   private deliver(chunk: AnyEffect): void {

@@ -11,8 +11,13 @@ export interface OpenStream {
   readonly frames: ReadonlyArray<Frame>
   /** The fiber that runs its source, which may itself read a protected Stream. */
   readonly sourceFiber: AnyFiber | undefined
-  /** Since when the Stream has waited for its reader to ask for more. Infinity while it is not waiting. */
+  /**
+   * Since when the Stream has waited for its reader to ask for more. Infinity while it is not waiting, and -Infinity if
+   * it has waited since before `watch`.
+   */
   readonly idleSince: number
+  /** Starts to keep `idleSince`, which costs a reading of the clock for each chunk. */
+  watch(): void
 }
 
 interface Reader {
@@ -24,6 +29,13 @@ interface Reader {
 const readers = new WeakMap<AnyFiber, Reader>()
 
 const NearestReader = Context.Reference<Reader | undefined>("effect-bulkhead/Reader", { defaultValue: () => undefined })
+
+/** Streams are looked up for a call that begins to wait, and it does not matter how long they were idle before that. */
+const watched = <S extends Iterable<OpenStream>>(streams: S | undefined): S | undefined => {
+  if (streams === undefined) return undefined
+  for (const stream of streams) stream.watch()
+  return streams
+}
 
 export const Reading = {
   /** The Streams that `fiber` reads, as a set to add to. The fibers that it forks from now on know of them. */
@@ -38,7 +50,7 @@ export const Reading = {
   },
 
   own(fiber: AnyFiber): Iterable<OpenStream> | undefined {
-    return readers.get(fiber)?.streams
+    return watched(readers.get(fiber)?.streams)
   },
 
   /** The Streams read by the fibers that forked `fiber`. Those fibers may or may not be waiting for it. */
@@ -47,7 +59,7 @@ export const Reading = {
     for (let reader = fiber.getRef(NearestReader); reader !== undefined; reader = reader.outer) {
       if (reader.streams.size > 0) (streams ??= []).push(...reader.streams)
     }
-    return streams
+    return watched(streams)
   },
 
   remove<R>(context: Context.Context<R>): Context.Context<R> {
