@@ -1,5 +1,5 @@
 import { Line } from "../Line.ts"
-import type { LengthEntry } from "./LanesByLength.ts"
+import { LengthEntry } from "./LanesByLength.ts"
 import type { Partition } from "./Partitions.ts"
 
 /** The waiters of one key, in one partition, at one priority. It exists only while there are any. */
@@ -7,7 +7,7 @@ export class Lane extends Line {
   readonly key: Key
   readonly partition: Partition
   readonly rank: number
-  readonly lengthEntry: LengthEntry = { lane: this, previous: undefined, next: undefined }
+  readonly lengthEntry: LengthEntry = new LengthEntry(this)
   /** The lane is out of its partition's ring until its key has room, so that `choose` never has to step over it. */
   parked = false
   previous: Lane | undefined = undefined

@@ -2,10 +2,14 @@ import { List } from "../../collections/List.ts"
 import type { Lane } from "./Keys.ts"
 
 /** A lane's links among those of its length. The lane's own links are taken by its ring. */
-export interface LengthEntry {
+export class LengthEntry {
   readonly lane: Lane
-  previous: LengthEntry | undefined
-  next: LengthEntry | undefined
+  previous: LengthEntry | undefined = undefined
+  next: LengthEntry | undefined = undefined
+
+  constructor(lane: Lane) {
+    this.lane = lane
+  }
 }
 
 /** Finds the longest lane in constant time, as a full queue has to for every call that arrives. */

@@ -9,13 +9,18 @@ export interface PartitionOptions {
   readonly queue?: number | undefined
 }
 
-/** A waiter's position among all those of its partition and priority. */
-export interface Arrival {
+/** A waiter's position among all those of its partition and priority. It is a class for the same reason as `Waiting`. */
+export class Arrival {
   readonly permit: Permit
   /** Rises with each arrival at the bulkhead. */
   readonly order: number
-  previous: Arrival | undefined
-  next: Arrival | undefined
+  previous: Arrival | undefined = undefined
+  next: Arrival | undefined = undefined
+
+  constructor(permit: Permit, order: number) {
+    this.permit = permit
+    this.order = order
+  }
 }
 
 export class Partition {

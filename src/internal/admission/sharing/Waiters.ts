@@ -1,7 +1,7 @@
 import { PRIORITIES } from "../../kernel/Claim.ts"
 import type { Permit } from "../Permit.ts"
 import { type Key, Lane } from "./Keys.ts"
-import type { Arrival, Partition, Partitions } from "./Partitions.ts"
+import { Arrival, type Partition, type Partitions } from "./Partitions.ts"
 
 const arrivalOf = (permit: Permit): Arrival => permit.note as Arrival
 
@@ -34,9 +34,7 @@ export class Waiters {
       partition.rings[rank].push(lane)
     }
     lane.push(permit)
-    partition.arrivals[rank].push(
-      permit.note = { permit, order: this.arrivals++, previous: undefined, next: undefined }
-    )
+    partition.arrivals[rank].push(permit.note = new Arrival(permit, this.arrivals++))
     this.count(permit, lane, 1)
   }
 
