@@ -18,15 +18,6 @@ const suspended = (then: Effect.Effect<unknown> = Effect.void) => {
   return { fiber, resume: () => resume(Effect.void) }
 }
 
-it.effect("a mask's restore tells whether the fiber was uninterruptible before", () =>
-  Effect.gen(function*() {
-    const ask = Effect.uninterruptibleMask((restore) => Effect.succeed(Fibers.wasUninterruptible(restore)))
-    assert.deepStrictEqual(
-      yield* Effect.all([ask, Effect.uninterruptible(ask), Effect.uninterruptible(Effect.interruptible(ask))]),
-      [false, true, false]
-    )
-  }))
-
 it.effect("a callback knows its fiber, even after it has run another", () =>
   Effect.gen(function*() {
     const seen = yield* Effect.callback<unknown>((resume) => {

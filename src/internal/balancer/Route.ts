@@ -12,6 +12,7 @@ import { Step } from "../kernel/Step.ts"
 import { type Detour, offerDetour } from "../policies/retry/detour.ts"
 import { type AnyFiber, clockOf, EPSILON, nowOn } from "../runtime/clock.ts"
 import type { AnyEffect } from "../runtime/fibers.ts"
+import { catchFromHere } from "../runtime/handlers.ts"
 import type { Member } from "./Member.ts"
 import type { Members } from "./Members.ts"
 import { Search } from "./Search.ts"
@@ -102,7 +103,7 @@ export class Route extends Step implements Detour {
   ): AnyEffect {
     const visit = new Visit(member, mayQueue, frame, fiber)
     this.visits.push(visit)
-    return Effect.catchCause(visit.run(this.policyOf(member), this.work), (cause) => {
+    catchFromHere(fiber, (cause) => {
       const error = failureOf(cause)?.error
       if (!isRejection(error)) return this.failed(visit, cause)
       if (visit.hasStarted) return this.refusedInside(visit, error as AnyRejection, cause)
@@ -111,6 +112,7 @@ export class Route extends Step implements Detour {
       search.refused(member, mayQueue, error as AnyRejection)
       return this.next(search, fiber, frame)
     })
+    return visit.run(this.policyOf(member), this.work)
   }
 
   /** The rejections of all the members have one type, so none of them may pass for this call's own. */

@@ -1,5 +1,4 @@
 import * as Cause from "effect/Cause"
-import * as Effect from "effect/Effect"
 import { retryAfterOf } from "../compartment/knownErrors.ts"
 import { isRejection } from "../compartment/rejection.ts"
 import { annotate } from "../compartment/Reporter.ts"
@@ -12,6 +11,7 @@ import type { Wrap } from "../kernel/policy.ts"
 import { enter, type Stage, Step } from "../kernel/Step.ts"
 import { type AnyFiber, nowOn } from "../runtime/clock.ts"
 import type { AnyEffect, AnyExit } from "../runtime/fibers.ts"
+import { onExitFromHere } from "../runtime/handlers.ts"
 import type { Health } from "./Health.ts"
 import type { Member } from "./Member.ts"
 
@@ -58,8 +58,8 @@ export class Visit extends Frame {
   }
 
   run(policy: Wrap, work: Work): AnyEffect {
-    const asked = enter(policy(new Start(this, work).effect), this.caller, this)
-    return Effect.onExitPrimitive(asked, (exit) => this.finish(exit))
+    onExitFromHere(this.caller, (exit) => this.finish(exit))
+    return enter(policy(new Start(this, work).effect), this.caller, this)
   }
 
   /** The member has accepted the call, which `call` is the frame of. */

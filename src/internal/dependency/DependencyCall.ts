@@ -14,9 +14,10 @@ import type { Leftovers } from "../kernel/Leftovers.ts"
 import { failureOf } from "../kernel/outcome.ts"
 import type { Wrap } from "../kernel/policy.ts"
 import { PromiseWork } from "../kernel/PromiseWork.ts"
-import { enter, type Stage, Step } from "../kernel/Step.ts"
+import { enter, type Stage } from "../kernel/Step.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
 import { type AnyEffect, type AnyExit, startFiber } from "../runtime/fibers.ts"
+import { catchFromHere, onExitFromHere } from "../runtime/handlers.ts"
 import type { CheckedCall } from "./callOptions.ts"
 import type { Calls, Listed } from "./Calls.ts"
 
@@ -49,11 +50,12 @@ export class Pipeline implements Stage {
   }
 
   enter(work: AnyEffect, fiber: AnyFiber, enclosing: Frame | undefined): AnyEffect {
-    const canNest = !(work instanceof PromiseWork)
+    const call = new DependencyCall(this, fiber, enclosing)
+    // Only work that is more than one promise can have a call inside it.
+    if (!(work instanceof PromiseWork)) catchFromHere(fiber, call.fail.bind(call))
+    onExitFromHere(fiber, call.finish.bind(call))
     for (const policy of this.policies) work = policy(work)
-    const call = new DependencyCall(this, work, fiber, enclosing)
-    const ended = Effect.onExitPrimitive(call.effect, call.finish.bind(call))
-    return canNest ? Effect.catchCause(ended, call.fail.bind(call)) : ended
+    return call.run(work)
   }
 }
 
@@ -67,15 +69,14 @@ let ids = 0
 
 /**
  * One call to a dependency, from its first wait to the end of its last abandoned attempt. Work inside it holds no permit
- * outside it. It is a step so that it starts only once the handler that ends it is in place.
+ * outside it.
  */
-class DependencyCall extends Step implements CallInfo, Listed, Resource {
+class DependencyCall implements CallInfo, Listed, Resource {
   readonly id: number = ++ids
   readonly outerClaim: Claim
   readonly claim: Claim
   readonly attempt: Attempt
   private readonly pipeline: Pipeline
-  private readonly work: AnyEffect
   private readonly caller: AnyFiber
   private enclosing: Frame | undefined
   context: Context.Context<never> | undefined
@@ -86,11 +87,9 @@ class DependencyCall extends Step implements CallInfo, Listed, Resource {
   /** For `onLate`, if the call has one. */
   private readonly lateContext: Context.Context<never> | undefined
 
-  constructor(pipeline: Pipeline, work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined) {
-    super()
+  constructor(pipeline: Pipeline, caller: AnyFiber, enclosing: Frame | undefined) {
     const { calls, options } = pipeline
     this.pipeline = pipeline
-    this.work = work
     this.caller = caller
     this.context = pipeline.leftovers && caller.context
     this.lateContext = options.onLate && withoutFrames(caller.context)
@@ -116,14 +115,14 @@ class DependencyCall extends Step implements CallInfo, Listed, Resource {
     return this.pipeline.calls.isHalted
   }
 
-  run(): AnyEffect {
+  run(work: AnyEffect): AnyEffect {
     const { attempt, caller, enclosing, pipeline } = this
     if (pipeline.ifClosed !== undefined && !pipeline.calls.accepts(enclosing)) return pipeline.ifClosed(caller)
     if (pipeline.ifOverdue !== undefined && isOverdue(enclosing, caller)) return pipeline.ifOverdue(enclosing)
     enclosing?.attempt?.stepStarted(false)
     this.frame = new AttemptFrame(enclosing, caller, attempt, this)
     pipeline.calls.addCall(this)
-    return enter(this.work, caller, this.frame)
+    return enter(work, caller, this.frame)
   }
 
   finish(exit: AnyExit): undefined {

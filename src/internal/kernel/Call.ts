@@ -6,6 +6,7 @@ import type { Reporter } from "../compartment/Reporter.ts"
 import { type AnyFiber, nowOn } from "../runtime/clock.ts"
 import type { AnyEffect, AnyExit } from "../runtime/fibers.ts"
 import * as Fibers from "../runtime/fibers.ts"
+import { isUninterruptible } from "../runtime/handlers.ts"
 import type { Timer } from "../runtime/Timers.ts"
 import { CurrentFrame, Frame, type Overrides } from "./Frame.ts"
 import { Hold, whileStopping } from "./Hold.ts"
@@ -117,7 +118,8 @@ export class Call extends Frame implements Stage {
   }
 
   /** Starts the work and waits for it. However that wait ends, the caller must then `leave`. */
-  run(work: AnyEffect, now: number, masked: boolean): AnyEffect {
+  run(work: AnyEffect, now: number): AnyEffect {
+    const masked = isUninterruptible(this.caller)
     this.shielded = masked && this.limit !== undefined
     this.start(work, now, masked && !this.shielded)
     if (this.exit !== undefined) return this.exit

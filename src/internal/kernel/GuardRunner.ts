@@ -2,7 +2,8 @@ import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import type { Tagged } from "../compartment/rejection.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
-import { type AnyEffect, wasUninterruptible } from "../runtime/fibers.ts"
+import type { AnyEffect } from "../runtime/fibers.ts"
+import { onExitFromHere } from "../runtime/handlers.ts"
 import { type ClaimInput, overlay } from "./Claim.ts"
 import { claimFor, type Frame, frameOf } from "./Frame.ts"
 import { ForScope, GuardedCall, refuse, settle } from "./GuardedCall.ts"
@@ -35,9 +36,9 @@ export class GuardRunner<Reason extends Tagged> implements Stage {
       // A call that a bulkhead never starts says nothing to the ticket, so the two share one exit handler.
       return work.stage.acquire(work.work, fiber, enclosing, ticket)
     }
-    const inner = enter(work, fiber, enclosing)
     enclosing?.attempt?.stepStarted(false)
-    return Effect.onExitPrimitive(inner, (exit) => settle(ticket, exit, enclosing))
+    onExitFromHere(fiber, (exit) => settle(ticket, exit, enclosing))
+    return enter(work, fiber, enclosing)
   }
 
   /** Takes a ticket until the Scope closes. */
@@ -53,14 +54,13 @@ export class GuardRunner<Reason extends Tagged> implements Stage {
     enclosing: Frame | undefined,
     outer: Ticket | undefined
   ): AnyEffect {
-    return Effect.uninterruptibleMask((restore) => {
-      const { guard } = this
-      const claim = claimFor(enclosing, guard.name)
-      const decision = guard.decide(fiber, enclosing, this.claim === undefined ? claim : overlay(claim, this.claim))
-      if (decision._tag === "Refuse") return refuse(guard.refusals, decision, fiber, enclosing)
-      const call = new GuardedCall(guard.refusals, use, fiber, enclosing, wasUninterruptible(restore), outer)
-      return Effect.onExitPrimitive(restore(call.follow(decision)), call.end.bind(call))
-    })
+    const { guard } = this
+    const claim = claimFor(enclosing, guard.name)
+    const decision = guard.decide(fiber, enclosing, this.claim === undefined ? claim : overlay(claim, this.claim))
+    if (decision._tag === "Refuse") return refuse(guard.refusals, decision, fiber, enclosing)
+    const call = new GuardedCall(guard.refusals, use, fiber, enclosing, outer)
+    onExitFromHere(fiber, call.end.bind(call))
+    return call.follow(decision)
   }
 }
 

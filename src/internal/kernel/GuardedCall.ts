@@ -35,7 +35,6 @@ export class GuardedCall<Reason extends Tagged> {
   private readonly use: AnyEffect | ForScope
   private readonly caller: AnyFiber
   private readonly enclosing: Frame | undefined
-  private readonly isUninterruptible: boolean
   /** From a guard directly around this one. It hears only of a call that starts. */
   private readonly outer: Ticket | undefined
   private waiting: Wait<Reason> | undefined = undefined
@@ -47,14 +46,12 @@ export class GuardedCall<Reason extends Tagged> {
     use: AnyEffect | ForScope,
     caller: AnyFiber,
     enclosing: Frame | undefined,
-    isUninterruptible: boolean,
     outer: Ticket | undefined
   ) {
     this.refusals = refusals
     this.use = use
     this.caller = caller
     this.enclosing = enclosing
-    this.isUninterruptible = isUninterruptible
     this.outer = outer
   }
 
@@ -95,12 +92,12 @@ export class GuardedCall<Reason extends Tagged> {
       const limit = use instanceof Staged ? timeLimitOf(use.stage) : undefined
       const work = limit === undefined ? use : (use as unknown as Staged).work
       const call = this.taken = new Call(enclosing, caller, ticket, limit)
-      return call.run(work, ticket.admittedAt ?? nowOn(clockOf(caller)), this.isUninterruptible)
+      return call.run(work, ticket.admittedAt ?? nowOn(clockOf(caller)))
     }
     const frame = ticket.needs === "nothing" ? undefined : new TicketFrame(enclosing, caller, ticket)
     if (frame === undefined) enclosing?.attempt?.stepStarted(false)
     this.taken = frame ?? ticket
-    return Effect.suspend(() => enter(use, caller, frame ?? enclosing))
+    return enter(use, caller, frame ?? enclosing)
   }
 
   private goOn(): AnyEffect {

@@ -11,8 +11,8 @@ import { CurrentFrame, type Frame, frameOf } from "./Frame.ts"
  */
 export abstract class Step {
   /**
-   * The effect to run in its place. It must take nothing that has to be given back, because the fiber can be
-   * interrupted before it runs that effect.
+   * The effect to run in its place. The fiber can be interrupted before it runs that effect, so whatever has to be given
+   * back needs an `onExitFromHere`. For that reason a caller returns the result to the fiber as it is, and never wraps it.
    */
   abstract run(fiber: AnyFiber, frame: Frame | undefined): AnyEffect
 
@@ -57,7 +57,7 @@ export class Staged extends Step {
 
 export const staged = (stage: Stage, work: AnyEffect): AnyEffect => new Staged(stage, work).effect
 
-/** `work` inside `frame`, as the very next thing that `fiber` runs. */
+/** `work` inside `frame`, as the very next thing that `fiber` runs. Never wrap the result: see `Step.run`. */
 export const enter = (work: AnyEffect, fiber: AnyFiber, frame: Frame | undefined): AnyEffect =>
   work instanceof Step
     ? work.run(fiber, frame)

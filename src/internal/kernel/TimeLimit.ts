@@ -1,9 +1,9 @@
 import * as Cause from "effect/Cause"
-import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { annotate, InShadow, type Reporter } from "../compartment/Reporter.ts"
 import { type AnyFiber, formatMillis, nowOn } from "../runtime/clock.ts"
-import { type AnyEffect, wasUninterruptible } from "../runtime/fibers.ts"
+import type { AnyEffect } from "../runtime/fibers.ts"
+import { onExitFromHere } from "../runtime/handlers.ts"
 import { type Timer, Timers } from "../runtime/Timers.ts"
 import { Call, type Limit } from "./Call.ts"
 import { isOverdue } from "./deadline.ts"
@@ -79,12 +79,10 @@ export class TimeLimit implements Stage, Limit {
   }
 
   enter(work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined): AnyEffect {
-    return Effect.uninterruptibleMask((restore) => {
-      if (this.millis === 0 || isOverdue(enclosing, caller)) return overdue(this.shared.reporter, enclosing)
-      const call = new Call(enclosing, caller, undefined, this)
-      const result = call.run(work, nowOn(call.clock), wasUninterruptible(restore))
-      return Effect.onExitPrimitive(restore(result), () => call.leave())
-    })
+    if (this.millis === 0 || isOverdue(enclosing, caller)) return overdue(this.shared.reporter, enclosing)
+    const call = new Call(enclosing, caller, undefined, this)
+    onExitFromHere(caller, () => call.leave())
+    return call.run(work, nowOn(call.clock))
   }
 }
 

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { AnyFiber } from "../runtime/clock.ts"
 import { type AnyEffect, setContext } from "../runtime/fibers.ts"
+import { onExitFromHere } from "../runtime/handlers.ts"
 import type { Attempt } from "./Attempt.ts"
 import { type CallInfo, CurrentFrame, Frame, frameOf, type HoldKind, type Overrides, type Resource } from "./Frame.ts"
 import { Hold } from "./Hold.ts"
@@ -11,12 +12,14 @@ import { enter, type Stage, staged } from "./Step.ts"
 
 // Ways to run work in a frame of its own, in the caller's fiber.
 
-/** Runs work in `frame`, and ends the frame after it. */
-export const runInFrame = (work: AnyEffect, fiber: AnyFiber, frame: Frame): AnyEffect =>
-  Effect.onExitPrimitive(enter(work, fiber, frame), () => {
+/** Runs work in `frame`, and ends the frame after it. As with `enter`, never wrap the result. */
+export const runInFrame = (work: AnyEffect, fiber: AnyFiber, frame: Frame): AnyEffect => {
+  onExitFromHere(fiber, () => {
     frame.end()
     return undefined
   })
+  return enter(work, fiber, frame)
+}
 
 /** The frame of one attempt, or of a dependency's whole call. */
 export class AttemptFrame extends Frame {

@@ -16,9 +16,6 @@ export type AnyExit = Exit.Exit<unknown, unknown>
 /** The `restore` of `Effect.uninterruptibleMask`. */
 export type Restore = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
 
-/** Whether the fiber was uninterruptible before the mask that `restore` came from. It then restores nothing. */
-export const wasUninterruptible = (restore: Restore): boolean => restore !== Effect.interruptible
-
 /** The fiber that is running the callback of an effect, such as that of `Effect.callback` or of a mask. */
 export const currentFiber = (): AnyFiber => Fiber.getCurrent()!
 

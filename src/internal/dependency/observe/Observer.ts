@@ -5,6 +5,7 @@ import { counter, gauge } from "../../compartment/series.ts"
 import { type Wrap, wrapWith } from "../../kernel/policy.ts"
 import { PromiseWork } from "../../kernel/PromiseWork.ts"
 import { enter } from "../../kernel/Step.ts"
+import { onExitFromHere } from "../../runtime/handlers.ts"
 import { Observation } from "./Observation.ts"
 import { Shadow } from "./Shadow.ts"
 
@@ -47,13 +48,10 @@ export class Observer {
     const observation = this.observation!
     return wrapWith({
       enter: (work, fiber, call) => {
-        let shadow: Shadow | undefined
-        const started = Effect.suspend(() => {
-          shadow = new Shadow(call!, fiber, observation, this.shadows)
-          shadow.start(policies, work instanceof PromiseWork && work.evaluate.length === 0)
-          return enter(work, fiber, shadow)
-        })
-        return Effect.onExitPrimitive(started, (exit) => shadow?.finish(exit))
+        const shadow = new Shadow(call!, fiber, observation, this.shadows)
+        onExitFromHere(fiber, (exit) => shadow.finish(exit))
+        shadow.start(policies, work instanceof PromiseWork && work.evaluate.length === 0)
+        return enter(work, fiber, shadow)
       }
     })
   }

@@ -20,6 +20,7 @@ import { noteSpent } from "../../kernel/Spent.ts"
 import { enter, type Stage } from "../../kernel/Step.ts"
 import { type AnyFiber, nowOn } from "../../runtime/clock.ts"
 import type { AnyEffect } from "../../runtime/fibers.ts"
+import { catchFromHere } from "../../runtime/handlers.ts"
 import { detourOf } from "./detour.ts"
 import { defaults, type settings } from "./options.ts"
 
@@ -114,13 +115,11 @@ export class Retrier {
         const first = this.isOwnCall(enclosing, fiber) ? enclosing : this.frameFor(0, fiber, enclosing, idempotent)
         this.totals.calls++
         if (this.rules.counts) this.budget!.recordCall(nowOn(first.clock))
-        return Effect.catchCause(
-          first === enclosing ? enter(work, fiber, first) : runInFrame(work, fiber, first),
-          (cause) =>
-            this.mayRetry(first, cause, 0)
-              ? Effect.tapCause(Effect.gen(() => this.again(work, enclosing, first, cause)), () => reportSpent)
-              : Effect.failCause(cause)
-        )
+        catchFromHere(fiber, (cause) =>
+          this.mayRetry(first, cause, 0)
+            ? Effect.tapCause(Effect.gen(() => this.again(work, enclosing, first, cause)), () => reportSpent)
+            : Effect.failCause(cause))
+        return first === enclosing ? enter(work, fiber, first) : runInFrame(work, fiber, first)
       }
     }
   }
@@ -184,7 +183,7 @@ export class Retrier {
       if (frame.call?.isHalted === true) return yield* Effect.failCause(uncertain ?? cause)
 
       frame = this.frameFor(frame.attempt.nextNumber(), caller, enclosing, frame.attempt.isIdempotent)
-      const exit = yield* Effect.exit(runInFrame(work, caller, frame))
+      const exit = yield* Effect.exit(Effect.suspend(() => runInFrame(work, caller, frame)))
       if (exit._tag === "Success") return this.recovered(exit.value)
       // A rejection would tell the caller that the call never started, although an earlier attempt did.
       const neverStarted = outcomeOf(exit) === "refusedInside" && !frame.hasEmitted && !frame.attempt.hasHadEffect
