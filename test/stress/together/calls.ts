@@ -93,11 +93,13 @@ const effectOf = (world: World, begin: () => Attempt, reports: boolean): AnyEffe
     })
   const metered = (use: (attempt: Attempt) => AnyEffect) =>
     Effect.acquireUseRelease(Effect.sync(begin), use, ({ end }) => Effect.sync(end))
+  // A child that starts behind others that block the loop sends its request later than any rate limit's margin allows.
+  const inChild = () => Effect.forkChild(metered(body), { startImmediately: world.blocks > 0 })
   return pick([
     () => metered(body),
     () => metered((attempt) => Effect.uninterruptible(body(attempt))),
     () => metered((attempt) => Effect.ensuring(body(attempt), Effect.sleep(int(1, 15)))),
-    () => Effect.acquireUseRelease(Effect.forkChild(metered(body)), Fiber.join, Fiber.interrupt),
+    () => Effect.acquireUseRelease(inChild(), Fiber.join, Fiber.interrupt),
     () => Work.tryPromise({ try: promiseOf(world, begin), catch: (error) => error }),
     () => Effect.asVoid(Work.tryPromise({ try: promiseOf(world, begin), catch: (error) => error }))
   ])()
