@@ -7,32 +7,35 @@ const heardIn = (work: Effect.Effect<unknown, unknown>, inner?: Tracer.Tracer) =
   Effect.flatMap(Effect.tracer, (usual) => {
     const heard: Array<string> = []
     const tracer = overheard(inner ?? usual, {
-      onPromise: () => heard.push("promise"),
+      onOutsideWait: () => heard.push("outside"),
       onSpan: ({ name }) => heard.push(name)
     })
     return Effect.as(Effect.withTracer(work, tracer), heard)
   })
 
-it.live("a tracer hears each way to start a promise, also in a child fiber, and each span", () =>
+it.live("a tracer hears each way to start a promise or a callback, also in a child fiber, and each span", () =>
   Effect.gen(function*() {
     const promises = [
       Effect.promise(async () => 1),
       Effect.promise(async (signal) => signal),
       Effect.tryPromise(async () => 1),
       Effect.tryPromise({ try: async () => 1, catch: String }),
-      Effect.flatMap(Effect.forkChild(Effect.promise(async () => 1)), Fiber.join)
+      Effect.flatMap(Effect.forkChild(Effect.promise(async () => 1)), Fiber.join),
+      Effect.callback<void>((resume) => queueMicrotask(() => resume(Effect.void)))
     ]
-    for (const promise of promises) assert.deepStrictEqual(yield* heardIn(promise), ["promise"])
+    for (const promise of promises) assert.deepStrictEqual(yield* heardIn(promise), ["outside"])
     assert.deepStrictEqual(yield* heardIn(Effect.withSpan(Effect.void, "request")), ["request"])
   }))
 
-it.live("no other wait is taken for a promise", () =>
+it.live("no sleep, and no wait for another fiber, is taken for one", () =>
   Effect.gen(function*() {
     const waits = Effect.all([
       Effect.sleep(1),
       Effect.yieldNow,
       Effect.flatMap(Effect.forkChild(Effect.sleep(1)), Fiber.join),
-      Effect.callback<void>((resume) => queueMicrotask(() => resume(Effect.void)))
+      Effect.timeout(Effect.sleep(1), "1 minute"),
+      Effect.race(Effect.sleep(1), Effect.never),
+      Effect.forEach([1, 2], Effect.sleep, { concurrency: 2 })
     ], { concurrency: 2 })
     assert.deepStrictEqual(yield* heardIn(waits), [])
   }))

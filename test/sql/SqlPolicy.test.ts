@@ -217,7 +217,7 @@ describe("repeats", () => {
   })
 
   sqlTest("a body that did something that a rollback cannot undo is not repeated", function*() {
-    const { sql } = yield* setUp({ retry: QUICK_RETRY })
+    const { db, sql } = yield* setUp({ retry: QUICK_RETRY, timeout: "1 minute" })
     const other = yield* Bulkhead.make({ name: "payments", limit: 1 })
     const charge = () => Promise.resolve()
     const effects: Array<Work> = [
@@ -226,15 +226,22 @@ describe("repeats", () => {
       Effect.promise(charge),
       sql.withTransaction(Effect.tryPromise(charge)),
       Effect.flatMap(Effect.forkChild(Effect.tryPromise(charge)), Fiber.join),
-      Effect.withSpan(Effect.void, "POST", { kind: "client" })
+      Effect.withSpan(Effect.void, "POST", { kind: "client" }),
+      Effect.callback<void>((resume) => void setImmediate(() => resume(Effect.void))),
+      Stream.runForEach(sql`SELECT 1`.stream, () => Effect.callback<void>((resume) => resume(Effect.void)))
     ]
-    assert.deepStrictEqual(yield* Effect.forEach(effects, (step) => runsOf(sql, step)), [1, 1, 1, 1, 1, 1])
+    assert.deepStrictEqual(yield* Effect.forEach(effects, (step) => runsOf(sql, step)), effects.map(() => 1))
     const harmless: Array<Work> = [
       Effect.withSpan(Effect.sleep(1), "think"),
       sql.withTransaction(sql`SELECT 1`),
-      Effect.all([sql`SELECT 1`, sql`SELECT 2`], { concurrency: 2 })
+      Effect.all([sql`SELECT 1`, sql`SELECT 2`], { concurrency: 2 }),
+      Effect.timeout(sql`SELECT 1`, "1 minute"),
+      db.with({ idempotent: true })(sql`SELECT 1`),
+      Stream.runDrain(sql`SELECT generate_series(1, 5000)`.stream),
+      Stream.runHead(sql`SELECT generate_series(1, 5000)`.stream),
+      sql.batch([sql`SELECT 1`, sql`SELECT 2`])
     ]
-    assert.deepStrictEqual(yield* Effect.forEach(harmless, (step) => runsOf(sql, step)), [4, 4, 4])
+    assert.deepStrictEqual(yield* Effect.forEach(harmless, (step) => runsOf(sql, step)), harmless.map(() => 4))
   })
 
   sqlTest("a statement that fails in a transaction gives its own error, and is never retried alone", function*() {

@@ -1,21 +1,25 @@
-import * as Effect from "effect/Effect"
+import * as Duration from "effect/Duration"
 import * as Tracer from "effect/Tracer"
-import type { AnyFiber } from "./clock.ts"
+import { type AnyFiber, systemClock } from "./clock.ts"
 
 /** Hears what the fibers that have its tracer do. */
 export interface Listener {
-  /** An `Effect.promise` or `Effect.tryPromise` is about to start. */
-  onPromise(fiber: AnyFiber): void
+  /** A promise or an `Effect.callback` is about to start. */
+  onOutsideWait(fiber: AnyFiber): void
   onSpan(span: Tracer.Span): void
 }
 
-/** Sleeping, waiting for a fiber and starting a promise are one primitive. Only the function in it tells them apart. */
-const sourceOf = (primitive: object): string | undefined =>
-  (primitive as { readonly register?: () => void }).register?.toString()
+/** Every wait is one primitive. Those that only the program itself can end, as for a fiber or a Queue, have `blockedOn`. */
+interface Wait {
+  readonly register?: () => void
+  readonly blockedOn?: object
+}
 
-const never = (): Promise<never> => new Promise(() => {})
+/** Only the function in a sleep tells it from a callback. */
+const SLEEP = (systemClock.sleep(Duration.millis(1)) as Wait).register?.toString()
 
-const PROMISES = [sourceOf(Effect.promise(never)), sourceOf(Effect.tryPromise(never))]
+const isOutside = ({ blockedOn, register }: Wait): boolean =>
+  register !== undefined && blockedOn === undefined && register.toString() !== SLEEP
 
 /** `tracer`, with a listener. A tracer is the one service that sees each step of a fiber. */
 export const overheard = (tracer: Tracer.Tracer, listener: Listener): Tracer.Tracer =>
@@ -26,8 +30,7 @@ export const overheard = (tracer: Tracer.Tracer, listener: Listener): Tracer.Tra
       return span
     },
     context: (primitive, fiber) => {
-      const source = sourceOf(primitive)
-      if (source !== undefined && PROMISES.includes(source)) listener.onPromise(fiber)
+      if (isOutside(primitive as Wait)) listener.onOutsideWait(fiber)
       return tracer.context === undefined
         ? primitive["~effect/Effect/evaluate"](fiber)
         : tracer.context(primitive, fiber)

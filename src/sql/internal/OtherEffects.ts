@@ -1,19 +1,26 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
 import type * as Tracer from "effect/Tracer"
 import type { AnyFiber } from "../../internal/runtime/clock.ts"
+import type { AnyExit } from "../../internal/runtime/fibers.ts"
 import type { Listener } from "../../internal/runtime/tracing.ts"
 
 /** More open requests than this are taken to be somebody else's. */
 const MAX_SPANS = 256
 
+/** The transaction whose driver a fiber is working for. The driver's promises and callbacks are no effect of the body's. */
+const InDriver = Context.Reference<OtherEffects | undefined>("effect-bulkhead/sql/InDriver", {
+  defaultValue: () => undefined
+})
+
 /**
- * Notices what a transaction's body does that a rollback cannot undo and that no policy hears of: a plain promise, or a
- * request by one of Effect's clients to anything but this database.
+ * Notices what a transaction's body does that a rollback cannot undo and that no policy hears of: a plain promise or
+ * callback, or a request by one of Effect's clients to anything but this database.
  */
 export class OtherEffects implements Listener {
   private readonly database: ReadonlyArray<readonly [string, unknown]>
-  /** The fibers that are running the driver's code, whose promises are its own. */
-  private readonly inDriver = new WeakMap<AnyFiber, boolean>()
   /** A span gets its attributes after it has started, so it is judged later. */
   private readonly spans = new Set<Tracer.Span>()
   private isCertain = false
@@ -28,8 +35,8 @@ export class OtherEffects implements Listener {
     return this.isCertain || this.spans.size > 0
   }
 
-  onPromise(fiber: AnyFiber): void {
-    this.isCertain ||= this.inDriver.get(fiber) !== true
+  onOutsideWait(fiber: AnyFiber): void {
+    this.isCertain ||= fiber.getRef(InDriver) !== this
   }
 
   onSpan(span: Tracer.Span): void {
@@ -40,10 +47,17 @@ export class OtherEffects implements Listener {
 
   /** Runs the driver's code or, with `false`, the user's code inside that. */
   asDriver<A, E, R>(isDriver: boolean, work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
-    return Effect.withFiber((fiber) => {
-      const set = (value: boolean) => void this.inDriver.set(fiber, value)
-      return Effect.onExitPrimitive(Effect.suspend(() => (set(isDriver), work)), () => set(!isDriver))
-    })
+    return Effect.provideService(work, InDriver, isDriver ? this : undefined)
+  }
+
+  /** Opens, reads and closes a Stream as the driver's code. What its reader does in between is the user's. */
+  fromDriver<A, E>(stream: Stream.Stream<A, E>): Stream.Stream<A, E> {
+    return Stream.unwrap(Effect.gen({ self: this }, function*() {
+      const close = (scope: Scope.Closeable, exit: AnyExit) => this.asDriver(true, Scope.close(scope, exit))
+      const scope = yield* Effect.acquireRelease(Scope.make(), close)
+      const pull = yield* this.asDriver(true, Scope.provide(Stream.toPull(stream), scope))
+      return Stream.fromPull(Effect.succeed(this.asDriver(true, pull)))
+    }))
   }
 
   private forgetOwnSpans(): void {

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { Connection } from "effect/sql/SqlConnection"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
+import * as Stream from "effect/Stream"
 import * as Tracer from "effect/Tracer"
 import { excuse, finishStepFirst, InSession, markEffect, runningCall } from "../../internal/extension/calls.ts"
 import { errorOf, failureOf, Judged } from "../../internal/extension/errors.ts"
@@ -112,6 +113,10 @@ export class Transaction {
     })
   }
 
+  stream<A>(rows: Stream.Stream<A, SqlError>): Stream.Stream<A, SqlError> {
+    return Stream.tapError(this.otherEffects.fromDriver(rows), (error) => Effect.sync(() => this.noteFailure(error)))
+  }
+
   savepoint<A, E, R>(body: Effect.Effect<A, E, R>): Effect.Effect<A, E | SqlError, R> {
     const { database, otherEffects } = this
     let hasBodyFailed = false
@@ -122,7 +127,7 @@ export class Transaction {
     )
   }
 
-  noteFailure(error: unknown): void {
+  private noteFailure(error: unknown): void {
     if (isSqlError(error)) this.failure ??= error
   }
 

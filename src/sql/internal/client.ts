@@ -30,10 +30,8 @@ const acquirerOf = (database: Database): Acquirer =>
     const executeStream: Connection["executeStream"] = (...query) => {
       const read = (connection: Connection) => connection.executeStream(...query)
       if (!database.isInTransaction(fiber)) return database.stream(read)
-      return Stream.tapError(
-        Stream.unwrap(Effect.map(database.acquirer, read)),
-        (error) => Effect.sync(() => Transaction.around(fiber, database)?.noteFailure(error))
-      )
+      const rows = Stream.unwrap(Effect.map(database.acquirer, read))
+      return Transaction.around(fiber, database)?.stream(rows) ?? rows
     }
     return { executeStream } as Connection
   })
