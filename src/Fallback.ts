@@ -119,7 +119,8 @@ export interface LastGood<A> {
 /**
  * Remembers the last good answer for each key, and serves it, marked as stale, when the work fails. An error that is an
  * answer, such as "forbidden", is passed on and ends the value. The `classify` of a dependency inside counts too. So
- * does any other error with the status 401, 403, 404 or 410, or the tag `Forbidden`, `Unauthorized` or `NotFound`.
+ * does any other error with the status 401, 403, 404 or 410, or whose tag, code or class says so, as
+ * `ForbiddenError`, `ACCESS_DENIED` and `UserNotFound` do.
  *
  * @example
  * const lastGood = yield* Fallback.lastGood<Price>({ maxEntries: 10_000, maxAge: "10 minutes" })

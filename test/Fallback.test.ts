@@ -157,6 +157,12 @@ describe("with no classify, lastGood", () => {
     { _tag: "Forbidden" },
     { _tag: "Unauthorized" },
     { _tag: "NotFound" },
+    { _tag: "UserNotFound" },
+    { _tag: "NotAuthorizedError" },
+    { code: "PERMISSION_DENIED" },
+    { name: "NoSuchKey" },
+    new (class ForbiddenError extends Error {})(),
+    "forbidden",
     { status: 403 },
     { statusCode: 401 },
     { response: { status: 404 } },
@@ -167,6 +173,8 @@ describe("with no classify, lastGood", () => {
       assert.deepStrictEqual(yield* afterValue(error, () => "failure"), ["Stale", "Stale"])
     }))
 
-  it.effect("serves the value for an SDK's 503", () =>
-    Effect.map(afterValue({ status: 503 }), (results) => assert.deepStrictEqual(results, ["Stale", "Stale"])))
+  it.effect.each([{ status: 503 }, { code: "ENOTFOUND" }, new Error("Server not found")])(
+    "serves the value for the outage %o",
+    (error) => Effect.map(afterValue(error), (results) => assert.deepStrictEqual(results, ["Stale", "Stale"]))
+  )
 })

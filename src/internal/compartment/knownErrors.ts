@@ -68,10 +68,19 @@ const isAboutAccount = markedAs("AuthenticationError", "AuthorizationError", "Qu
 const isInProgress = (error: unknown): boolean =>
   responseStatusOf(error) === 409 && Boolean(field(field(field(error, "request"), "headers"), "idempotency-key"))
 
-const isRefusedOrMissing = markedAs("Forbidden", "Unauthorized", "NotFound", 401, 403, 404, 410)
+const hasDenyingStatus = markedAs(401, 403, 404, 410)
+
+const DENIAL = /forbidden|denied|unauth(ori[sz]|enticat)ed|not[_ ]?(found|allowed|authori[sz]ed)|no[_ ]?such/i
+
+/** By its tag, code, name or class, such as `ForbiddenError` or `ACCESS_DENIED`. A message may be about anything. */
+const isRefusedOrMissing = (error: unknown): boolean =>
+  hasDenyingStatus(error) ||
+  [field(error, "_tag"), field(error, "code"), field(error, "name"), field(field(error, "constructor"), "name")]
+    .some((mark) => typeof mark === "string" && DENIAL.test(mark))
 
 /** Whether an error that has no verdict reads as "forbidden" or "not found", as those of many SDKs and APIs do. */
-export const looksDenied = (error: unknown): boolean => someInChain(error, isRefusedOrMissing)
+export const looksDenied = (error: unknown): boolean =>
+  typeof error === "string" ? DENIAL.test(error) : someInChain(error, isRefusedOrMissing)
 
 /** Whether an answer may change for the very same request: it is about the caller's account, or about work in progress. */
 export const mayChange = (error: unknown): boolean =>

@@ -40,7 +40,7 @@ const verdictOn = (attempt: Attempt, error: unknown): Verdict | undefined => {
   if (attempt.wasDenied) return "answer"
   if (isRejection(error) || Cause.isTimeoutError(error)) return "failure"
   return attempt.ownVerdictOn(error) ?? attempt.lastStepVerdict ?? builtInVerdict(error) ??
-    (looksDenied(error) ? "answer" : undefined)
+    (looksDenied(thrownBy(error)) ? "answer" : undefined)
 }
 
 /** The newest good value of each key, for as long as the dependency has said nothing newer. */
