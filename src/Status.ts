@@ -31,6 +31,7 @@ import { GuardStats } from "./internal/policies/guard/make.ts"
 import { RateLimitStats } from "./internal/policies/rateLimit/make.ts"
 import { ShedStats } from "./internal/policies/shed/make.ts"
 import { clockOf } from "./internal/runtime/clock.ts"
+import { safeText } from "./internal/runtime/secrets.ts"
 import type { Rejection } from "./Rejection.ts"
 
 const fields = {
@@ -131,7 +132,7 @@ const compartmentsOf = (registry: Registry, now: number): Array<Compartment> => 
       // Bulkheads that share a name get a line each. Other policies join the first line of their name.
       const key = `${scope} ${duplicated ? index : 0} ${name}`
       const before = compartments.get(key)
-      const all = [...before?.problems ?? [], ...problems, ...duplicated ? [duplicateWarning(group)] : []]
+      const all = [...before?.problems ?? [], ...problems.map(safeText), ...duplicated ? [duplicateWarning(group)] : []]
       if (problems.length > 0 || duplicated) {
         since.set(key, registry.degradedSince.get(key) ?? Math.min(since.get(key) ?? now, now - degradedFor))
       }

@@ -1,7 +1,9 @@
 import { assert, it } from "@effect/vitest"
-import { Cause, Effect, Logger, Metric, Schema } from "effect"
+import { Cause, Effect, Fiber, Layer, Logger, Metric, Schema } from "effect"
+import { Dependency, Guard, Status, Work } from "effect-bulkhead"
 import { Jobs } from "effect-bulkhead/workers"
 import { HttpClient, HttpClientResponse } from "effect/http"
+import { start } from "../support.ts"
 import { limitOf, make, pass } from "../workers/jobsSupport.ts"
 
 const url = "https://ann:SECRET@hooks.example:8443/T1/SECRET?token=SECRET#SECRET"
@@ -57,4 +59,42 @@ it.effect.each<[string, unknown]>([
       yield* pass(1000)
       assertSafe(log())
     }).pipe(Effect.provide(Jobs.layerMemory))
+  ))
+
+it.effect("a defect of abandoned work, of onLate or of a guard is logged with only the host of its URL", () =>
+  logged((log) =>
+    Effect.gen(function*() {
+      const fail = (): never => {
+        throw new Error(`No answer from ${url}`)
+      }
+      const Probe = Guard.define("probe", {
+        reasons: {},
+        make: () => ({ decide: () => Guard.admit(), gauges: { depth: fail }, problems: () => [`${url} is slow`] })
+      })
+      class Api extends Dependency.Service<Api>()("api", { guards: [Probe()] }) {}
+      const context = yield* Layer.build(Api.layer)
+      let end = () => {}
+      const work = Work.promise(() => new Promise<void>((resolve) => end = resolve).then(fail))
+      yield* Fiber.interrupt(yield* start(Effect.provide(Api.with({ onLate: () => Effect.sync(fail) })(work), context)))
+      end()
+      yield* pass(1)
+      assertSafe(JSON.stringify(yield* Status.snapshot), "is slow")
+      assertSafe(log(), "died after it was interrupted", "The onLate of a call", "threw")
+    })
+  ))
+
+it.effect.each([
+  [`(GET ${url}).`, `(GET ${shown}).`],
+  ["postgres://app:p@ss@db:5432/shop and redis://:pass@[::1]:6379", "postgres://db:5432/… and redis://[::1]:6379"],
+  ["amqp://app:pa/ss@broker/jobs", "amqp://…"],
+  ["https://api.example?key=1, then https://api.example.", "https://api.example/…, then https://api.example."],
+  ["Invalid URL: /hooks?token=abc&id=1", "Invalid URL: /hooks?…"],
+  ["Is file:///app/main.js there? Try a=b", "Is file:///app/main.js there? Try a=b"]
+])("the status shows the error %j as %j", ([message, expected]) =>
+  logged(() =>
+    Effect.gen(function*() {
+      class Api extends Dependency.Service<Api>()("api", {}) {}
+      yield* Effect.provide(Effect.flip(Api.protect(Effect.fail(new Error(message)))), yield* Layer.build(Api.layer))
+      assert.strictEqual((yield* Status.snapshot).compartments[0].lastError!.message, `Error: ${expected}`)
+    })
   ))

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
 import { type AnyFiber, clockOf } from "../runtime/clock.ts"
 import { spanOf } from "../runtime/fibers.ts"
+import { logSafely, safeText } from "../runtime/secrets.ts"
 import { Broadcast } from "./Broadcast.ts"
 import { thrownBy } from "./Classifier.ts"
 import type { Event } from "./Event.ts"
@@ -21,7 +22,7 @@ export const InShadow: Context.Reference<boolean> = Context.Reference("effect-bu
 const MAX_ERROR_TEXT = 500
 
 const textOf = (error: unknown): string =>
-  (error instanceof Error && error.message !== "" ? `${error.name}: ${error.message}` : Formatter.format(error))
+  safeText(error instanceof Error && error.message !== "" ? `${error.name}: ${error.message}` : Formatter.format(error))
     .slice(0, MAX_ERROR_TEXT)
 
 export const annotate = (fiber: AnyFiber, key: string, value: unknown): void => {
@@ -74,7 +75,7 @@ export class Reporter {
   log(entry: Effect.Effect<void>): void {
     if (this.context === undefined) return
     const annotations = { compartment: this.name, ...this.mode !== "enforce" && { mode: this.mode } }
-    Effect.runForkWith(this.context)(Effect.annotateLogs(entry, annotations))
+    Effect.runForkWith(this.context)(Effect.annotateLogs(logSafely(entry), annotations))
   }
 }
 

@@ -18,6 +18,7 @@ import { enter, type Stage } from "../kernel/Step.ts"
 import type { AnyFiber } from "../runtime/clock.ts"
 import { type AnyEffect, type AnyExit, startFiber } from "../runtime/fibers.ts"
 import { catchFromHere, onExitFromHere } from "../runtime/handlers.ts"
+import { safeCause } from "../runtime/secrets.ts"
 import type { CheckedCall } from "./callOptions.ts"
 import type { Calls, Listed } from "./Calls.ts"
 
@@ -163,7 +164,8 @@ class DependencyCall implements CallInfo, Listed, Resource {
     })
     const logged = Effect.catchCause(
       handled,
-      (cause) => Effect.logError(`The onLate of a call to ${JSON.stringify(this.reporter.name)} failed`, cause)
+      (cause) =>
+        Effect.logError(`The onLate of a call to ${JSON.stringify(this.reporter.name)} failed`, safeCause(cause))
     )
     calls.add()
     startFiber(this.lateContext!, logged)

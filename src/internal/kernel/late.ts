@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import type { CallId } from "../compartment/Event.ts"
 import type { Reporter } from "../compartment/Reporter.ts"
 import { type AnyExit, startFiber } from "../runtime/fibers.ts"
+import { safeCause } from "../runtime/secrets.ts"
 import type { CallInfo, Frame } from "./Frame.ts"
 
 /** Says which call a frame belongs to, so that a timeout and the late result of its work can be matched. */
@@ -58,5 +59,5 @@ export const reportLate = (
   }
   if (exit._tag === "Success" || !Cause.hasDies(exit.cause)) return
   const inside = reporter?.isNamed === true ? ` in ${JSON.stringify(reporter.name)}` : ""
-  startFiber(context, Effect.logError(`Work${inside} died after it was interrupted`, exit.cause))
+  startFiber(context, Effect.logError(`Work${inside} died after it was interrupted`, safeCause(exit.cause)))
 }

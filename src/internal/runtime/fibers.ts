@@ -6,6 +6,7 @@ import * as Fiber from "effect/Fiber"
 import type * as Latch from "effect/Latch"
 import type * as Tracer from "effect/Tracer"
 import type { AnyFiber } from "./clock.ts"
+import { logSafely } from "./secrets.ts"
 
 // What this package assumes about fibers beyond Effect's documentation. Each assumption has a contract test.
 
@@ -51,7 +52,7 @@ export const isolated = <A>(wake: (value: A) => void, value: A): void => {
   try {
     wake(value)
   } catch (error) {
-    Effect.runFork(Effect.logError("A fiber's observer threw", error))
+    Effect.runFork(logSafely(Effect.logError("A fiber's observer threw", error)))
   }
 }
 

@@ -14,6 +14,7 @@ import {
 import type { Registry } from "../../../internal/extension/telemetry.ts"
 import { sleepInBackground } from "../../../internal/runtime/background.ts"
 import { formatMillis, nowOn } from "../../../internal/runtime/clock.ts"
+import { safeText } from "../../../internal/runtime/secrets.ts"
 import { controlsIn, type Document, edited, EMPTY, parse } from "./document.ts"
 import { type ControlStore, POLL, type Reply, type Request } from "./stores.ts"
 
@@ -132,8 +133,8 @@ export class FleetChannel implements Channel {
   private report(trouble: string | undefined): Effect.Effect<void> {
     if (this.isDown === (trouble !== undefined)) return Effect.void
     this.isDown = !this.isDown
-    return this.isDown
-      ? Effect.logWarning(`FleetControl cannot reach its store, and keeps the values that it has: ${trouble}`)
+    return trouble !== undefined
+      ? Effect.logWarning(`FleetControl cannot reach its store, and keeps the values that it has: ${safeText(trouble)}`)
       : Effect.logInfo("FleetControl has reached its store again")
   }
 }

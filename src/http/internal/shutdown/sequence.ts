@@ -3,6 +3,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import { clockOf, formatMillis, isManual } from "../../../internal/runtime/clock.ts"
+import { safeCause } from "../../../internal/runtime/secrets.ts"
 import type { Connections } from "./Connections.ts"
 import { DEFAULT_DELAY, DEFAULT_DRAIN, type Settings } from "./options.ts"
 import { type Signal, stopOnSignal } from "./signals.ts"
@@ -66,7 +67,7 @@ export const supervise = (
     const unsubscribe = stopOnSignal({
       stop: (signal) =>
         Fiber.join(stop(signal)).pipe(
-          Effect.tapCause((cause) => Effect.logError("Shutdown failed.", cause)),
+          Effect.tapCause((cause) => Effect.logError("Shutdown failed.", safeCause(cause))),
           Effect.runPromiseExitWith(fiber.context)
         ).then(Exit.isSuccess),
       deadlineMillis: settings.deadline,

@@ -5,6 +5,7 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { oneLine, type Problem } from "../../options/check.ts"
 import { pause } from "../../runtime/background.ts"
+import { safeText } from "../../runtime/secrets.ts"
 import type { Configured } from "../apply.ts"
 import type { Source } from "../sources.ts"
 import type { LiveOptions } from "./LiveOptions.ts"
@@ -123,7 +124,7 @@ export class WatchedFile {
   private report(failure: string | Error | undefined): Effect.Effect<void> {
     const before = this.trouble
     const sentence = (why: string) => `${this.file} was not applied, and the old values hold: ${why}`
-    this.trouble = failure && sentence(typeof failure === "string" ? failure : failure.message)
+    this.trouble = failure && sentence(typeof failure === "string" ? failure : safeText(failure.message))
     // A parser quotes the file, which may hold the application's secrets too.
     const shown = typeof failure === "object" ? sentence("it cannot be parsed; see the log") : this.trouble
     for (const { live } of this.followers) live.noteTrouble(this, shown)
