@@ -22,6 +22,8 @@ export class Attempt {
   readonly number: number
   /** The work is safe to repeat whatever it has done. */
   isIdempotent: boolean
+  /** When its first `Call` started. */
+  startedAt: number | undefined = undefined
   private readonly classifier: Classifier
   private enclosing: Attempt | undefined
   /** The highest number that this attempt or a hedge of it has. */

@@ -97,6 +97,7 @@ export class Call extends Frame implements Stage {
 
   /** Starts the work at once. Call it from the caller's fiber, whose AsyncLocalStorage the work inherits. */
   start(work: AnyEffect, now: number, uninterruptible = false): void {
+    if (this.attempt !== undefined) this.attempt.startedAt ??= now
     if (this.limit !== undefined) this.endsAt = now + this.limit.millis
     if (work instanceof PromiseWork && !uninterruptible) {
       this.worker = this.caller

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Hash from "effect/Hash"
-import type { AnyFiber } from "../runtime/clock.ts"
+import { type AnyFiber, forgetClock, rememberClock } from "../runtime/clock.ts"
 import { type AnyEffect, makeEffectable } from "../runtime/fibers.ts"
 import { CurrentFrame, type Frame, frameOf } from "./Frame.ts"
 
@@ -31,7 +31,10 @@ export abstract class Step {
 }
 
 makeEffectable(Step, function(fiber) {
-  return this.run(fiber, frameOf(fiber))
+  rememberClock(fiber)
+  const next = this.run(fiber, frameOf(fiber))
+  forgetClock()
+  return next
 })
 
 /** A policy at run time. See `Step.run` for what `enter` may do. */

@@ -114,12 +114,14 @@ export class Retrier {
       enter: (work, fiber, enclosing) => {
         const first = this.isOwnCall(enclosing, fiber) ? enclosing : this.frameFor(0, fiber, enclosing, idempotent)
         this.totals.calls++
-        if (this.rules.counts) this.budget!.recordCall(nowOn(first.clock))
         catchFromHere(fiber, (cause) =>
           this.mayRetry(first, cause, 0)
             ? Effect.tapCause(Effect.gen(() => this.again(work, enclosing, first, cause)), () => reportSpent)
             : Effect.failCause(cause))
-        return first === enclosing ? enter(work, fiber, first) : runInFrame(work, fiber, first)
+        const next = first === enclosing ? enter(work, fiber, first) : runInFrame(work, fiber, first)
+        // Counted afterwards, when a policy inside has usually read the clock.
+        if (this.rules.counts) this.budget!.recordCall(first.attempt.startedAt ?? nowOn(first.clock))
+        return next
       }
     }
   }
