@@ -1,7 +1,8 @@
 import { assert, describe, it } from "@effect/vitest"
 import { Context, Duration, Effect, Layer, ManagedRuntime } from "effect"
-import { Bulkhead, CircuitBreaker, Dependency, Execution, LoadShedder, Policy } from "effect-bulkhead"
+import { Bulkhead, CircuitBreaker, Dependency, Execution, Guard, LoadShedder, Policy } from "effect-bulkhead"
 import { Middleware } from "effect-bulkhead/http"
+import * as Promises from "effect-bulkhead/promise"
 import express from "express"
 import Fastify from "fastify"
 import { once } from "node:events"
@@ -79,6 +80,48 @@ describe.each(Object.entries(frameworks))("%s", (name, make) => {
       assert.strictEqual((yield* bulkhead.stats).active, running.length)
       for (const each of running) each.finish("late")
       yield* freed(bulkhead)
+    }))
+
+  it.live("a handler's own calls have its request's key and priority, until the response has ended", () =>
+    Effect.gen(function*() {
+      const seen: Array<string> = []
+      const Note = Guard.define("note", {
+        reasons: {},
+        make: () => ({ decide: ({ key, priority }) => (seen.push(`${key} ${priority}`), Guard.admit()) })
+      })
+      const stock = Promises.dependency("stock", { guards: [Note()] })
+      yield* Effect.addFinalizer(() => Effect.promise(stock.close))
+      const ask = (options?: { key: string }) => stock.run(async () => {}, options)
+      const bulkhead = yield* Bulkhead.make({ name: "api", limit: 1, queue: { size: 1, maxWait: "1 minute" } })
+      const url = yield* serve(Middleware.make(bulkhead, { trustCaller: true }), async (response) => {
+        await ask()
+        await ask({ key: "own" })
+        response.end()
+        await ask()
+      })
+      const baggage = "effect-bulkhead.key=acme,effect-bulkhead.priority=low"
+      yield* call(url, { headers: { baggage } })
+      yield* call(url)
+      assert.deepStrictEqual(
+        seen,
+        ["acme low", "own low", "undefined normal", "undefined normal", "own normal", "undefined normal"]
+      )
+
+      // The second request is started by the end of the first, whose key must not stick to it.
+      seen.length = 0
+      const { handler, running, started } = manual()
+      const queued = yield* serve(
+        Middleware.make(bulkhead, { trustCaller: true }),
+        (response) => ask().then(() => handler(response))
+      )
+      yield* start(call(queued, { headers: { baggage } }))
+      yield* started(1)
+      yield* start(call(queued))
+      yield* until(bulkhead.stats, ({ queued }) => queued === 1)
+      running[0].finish("done")
+      yield* started(2)
+      running[1].finish("done")
+      assert.deepStrictEqual(seen, ["acme low", "undefined normal"])
     }))
 
   it.live("a request beyond the limit gets 503 with Retry-After, and the permit comes back with the response", () =>

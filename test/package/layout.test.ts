@@ -21,7 +21,7 @@ const LAYERS = [
 
 /** All that a subpath may import of the core, beside its public modules. */
 const OPEN_TO_SUBPATHS =
-  /^internal\/(extension\/(admission|calls|errors|options|remote|telemetry)\.ts$|options\/|runtime\/)/
+  /^internal\/(extension\/(admission|calls|errors|options|remote|request|telemetry)\.ts$|options\/|runtime\/)/
 
 /** What Effect has in its types or its source, but not in its documentation. */
 const UNDOCUMENTED =

@@ -6,11 +6,12 @@ import * as Formatter from "effect/Formatter"
 import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import type * as Dependency from "../../Dependency.ts"
+import { runningRequest, type Whose } from "../../internal/extension/request.ts"
 import type * as Policy from "../../Policy.ts"
 import * as Work from "../../Work.ts"
 import { onAbort } from "./aborts.ts"
 
-export interface Options {
+export interface Options extends Whose {
   readonly signal?: AbortSignal | undefined
   readonly onLate?: ((result: PromiseSettledResult<unknown>) => PromiseLike<unknown> | void) | undefined
 }
@@ -85,8 +86,12 @@ export class Bridge {
   }
 
   private policyFor(options: Options | undefined): Policy.Policy<unknown> {
-    if (options === undefined) return this.service.protect
-    const { onLate, signal: _, ...rest } = options
+    const whose = runningRequest.whose()
+    if (options === undefined && whose === undefined) return this.service.protect
+    const { onLate, signal: _, ...own } = options ?? {}
+    const rest = whose === undefined
+      ? own
+      : { ...own, key: own.key ?? whose.key, priority: own.priority ?? whose.priority }
     return this.service.with(
       onLate === undefined ? rest : {
         ...rest,

@@ -2,7 +2,6 @@ import * as Cause from "effect/Cause"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
-import { hasPassedShedder } from "../../../internal/extension/admission.ts"
 import { holdAbandoned, holdServing, Repeat, unenforcedWithin } from "../../../internal/extension/calls.ts"
 import { Blameless } from "../../../internal/extension/errors.ts"
 import type { AnyFiber } from "../../../internal/runtime/clock.ts"
@@ -12,7 +11,7 @@ import { isIdempotentMethod } from "../idempotence.ts"
 import { watchPipelinedResponse } from "../pipelining.ts"
 import { answerProblem, unfinished } from "../problems.ts"
 import type { Apply } from "../source.ts"
-import { runAdmitted } from "./admitted.ts"
+import { runHandler } from "./context.ts"
 import { Handling, type Limits } from "./Handling.ts"
 import { Reply } from "./Reply.ts"
 
@@ -104,8 +103,7 @@ class Exchange {
       }
       // Not at once: the permit would start the next handler in the middle of this one.
       handling.onAnswer = () => isStarting || queueMicrotask(conclude)
-      if (hasPassedShedder(fiber)) runAdmitted(handling, this.next)
-      else this.next()
+      runHandler(fiber, handling, this.next)
       isStarting = false
       if (handling.onAnswer === undefined) conclude()
       return Effect.sync(() => {
