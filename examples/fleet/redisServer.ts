@@ -40,13 +40,15 @@ export interface ServerOptions {
 }
 
 const children = new Set<ChildProcess>()
-process.once("exit", () => children.forEach((child) => child.kill("SIGKILL")))
+const killAll = () => children.forEach((child) => child.kill("SIGKILL"))
 
 const launch = (port: number, dir: string, { sentinel }: ServerOptions) =>
   new Promise<ChildProcess>((resolve, reject) => {
     const mode = sentinel ? ["--sentinel"] : ["--save", ""]
     const args = [join(dir, "redis.conf"), ...mode, "--bind", "127.0.0.1", "--port", `${port}`, "--dir", dir]
     const child = spawn("redis-server", args, { stdio: ["ignore", "pipe", "inherit"] })
+    // Only while there are servers, as a test runner loads this module anew for each file.
+    if (children.size === 0) process.once("exit", killAll)
     children.add(child)
     let log = ""
     child.stdout.on("data", (chunk) => {
@@ -56,6 +58,7 @@ const launch = (port: number, dir: string, { sentinel }: ServerOptions) =>
     child.once("error", (cause) => reject(new Error(HOW_TO_INSTALL, { cause })))
     child.once("close", () => {
       children.delete(child)
+      if (children.size === 0) process.off("exit", killAll)
       reject(new Error(`redis-server exited:\n${log}`))
     })
   })
