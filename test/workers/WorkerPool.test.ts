@@ -7,6 +7,7 @@ import { TestClock } from "effect/testing"
 import { readFileSync, rmSync, writeFileSync } from "node:fs"
 import { createServer } from "node:http"
 import type { AddressInfo } from "node:net"
+import { isDeepStrictEqual } from "node:util"
 import { threadId } from "node:worker_threads"
 import { execute, installedProject, root } from "../installed.ts"
 import { defectOf, observed, resultOf, start, stateOf } from "../support.ts"
@@ -79,8 +80,25 @@ describe.each(["process", "thread"] as const)("a pool with %s isolation", (isola
       const thrown = yield* Effect.flip(Effect.sandbox(pool.run("Throw", undefined)))
       assert.match(Cause.pretty(thrown), /a bug in the task\s+at .*entry\.js:\d+/)
       // A task's own messages to its parent are ignored.
-      for (const message of [null, "text", [], [1, null]]) yield* pool.run("Post", message)
+      for (const message of [null, "text", [], [1, null], ["Success"]]) yield* pool.run("Post", message)
       assert.include(yield* pool.stats, { started: 1 })
+    }))
+
+  it.effect("copies values of any size exactly, and fails only the task whose value cannot be copied", () =>
+    Effect.gen(function*() {
+      const pool = yield* make({ isolation })
+      const rows = Array.from({ length: 20_000 }, (_, id) => ({ id, name: `é\n😀${id}`, tags: [null, id > 5] }))
+      const loop: Array<unknown> = []
+      loop.push(loop, loop)
+      const odd = [-0, NaN, undefined, 1n, "\ud800", new Date(5), new Map([[1, 2]]), JSON.parse(`{"__proto__":1}`)]
+      const large = [rows, "é😀".repeat(300_000), new Uint8Array(1_000_000).map((_, index) => index)]
+      for (const value of [...odd, ...odd.map((item) => ({ list: [item] })), ...large, loop]) {
+        assert.isTrue(isDeepStrictEqual(yield* pool.run("Echo", value), value))
+      }
+      assert.include(yield* defectOf(pool.run("Echo", { make })), "could not be cloned")
+      assert.include(Cause.pretty(yield* Effect.flip(Effect.sandbox(pool.run("Unsendable", undefined)))), "not send")
+      assert.strictEqual(yield* pool.run("Double", 1n), 2n)
+      assert.include(yield* pool.stats, { active: 0, started: 1 })
     }))
 
   it.effect("reads as busy after an endless task times out until the worker is dead, and then works again", () =>
@@ -154,6 +172,11 @@ describe.each(["process", "thread"] as const)("a pool with %s isolation", (isola
       assert.strictEqual(yield* resultOf(pool.run("Where", undefined)), "Closed")
       assert.include(yield* pool.stats, { workers: 0 })
     }))
+
+  it("prints nothing when it closes", async () => {
+    const { stderr, stdout } = await execute(process.execPath, [fixture("parent"), "close", isolation])
+    assert.strictEqual(stdout + stderr, "")
+  })
 
   it("does not keep an idle program alive, compiled or under tsx", async () => {
     const underTsx = ["--import", "tsx", `${root}/test/workers/fixtures/parent.ts`]

@@ -1,6 +1,4 @@
-import * as NodeWorker from "@effect/platform-node/NodeWorker"
 import * as Clock from "effect/Clock"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as EffectPool from "effect/Pool"
@@ -9,6 +7,7 @@ import { holdAbandoned } from "../../../internal/extension/calls.ts"
 import { makeReporter, register, type Reporter } from "../../../internal/extension/telemetry.ts"
 import { formatMillis } from "../../../internal/runtime/clock.ts"
 import * as Work from "../../../Work.ts"
+import { backgroundClock } from "./backgroundClock.ts"
 import type { Settings } from "./options.ts"
 import { poolKind, PoolStats } from "./PoolStats.ts"
 import { Worker } from "./Worker.ts"
@@ -16,19 +15,6 @@ import { WorkerPoolError } from "./WorkerPoolError.ts"
 
 /** Keeps a worker that dies whenever it is idle from being restarted in a tight loop. */
 const RESTART_DELAY = 1000
-
-/** The longest delay that `setTimeout` takes. */
-const MAX_DELAY = 2 ** 31 - 1
-
-/** Workers start and stop in real time, also under TestClock, and an idle pool's timers keep no process alive. */
-const backgroundClock = (): Clock.Clock =>
-  Object.assign(Object.create(Clock.Clock.defaultValue()), {
-    sleep: (duration: Duration.Duration) =>
-      Effect.callback<void>((resume) => {
-        const timer = setTimeout(() => resume(Effect.void), Math.min(Duration.toMillis(duration), MAX_DELAY)).unref()
-        return Effect.sync(() => clearTimeout(timer))
-      })
-  })
 
 const recycledWarning = ({ heapLimitMb, memoryLimitMb, name }: Settings): string =>
   `Worker pool ${JSON.stringify(name)} is replacing a worker whose tasks have kept too much of its memory ` +
@@ -79,7 +65,6 @@ export class Pool {
       return worker
     }).pipe(
       Effect.tap((worker) => Effect.forkDetach(this.onExit(worker), { startImmediately: true })),
-      Effect.provide(NodeWorker.layerPlatform),
       Effect.catch((detail) => {
         if (stats.closed) return Effect.never
         const error = new WorkerPoolError({ compartment: settings.name, reason: { _tag: "StartFailed", detail } })
@@ -129,7 +114,7 @@ export class Pool {
   /** Interrupts a task whose caller has left, and kills its worker if the task outlasts `killAfter`. */
   private abandon(worker: Worker, lease: Scope.Closeable): Effect.Effect<void> {
     const { killAfter, name } = this.settings
-    const task = JSON.stringify(worker.task!.tag)
+    const task = JSON.stringify(worker.task![2])
     const kill = () => {
       this.stats.lost.Killed++
       this.reporter.log(Effect.logWarning(
@@ -164,7 +149,7 @@ export const makePool: (settings: Settings) => Effect.Effect<Pool, WorkerPoolErr
       max,
       timeToLive: idleTimeout
     })
-      .pipe(Effect.provideService(Clock.Clock, backgroundClock()), Work.detach, Effect.interruptible)
+      .pipe(Effect.provideService(Clock.Clock, backgroundClock), Work.detach, Effect.interruptible)
     yield* Effect.addFinalizer(() => pool.stats.close())
     yield* Effect.scoped(Effect.replicateEffect(EffectPool.get(pool.workers), min, { discard: true }))
     return pool

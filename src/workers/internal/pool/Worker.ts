@@ -1,24 +1,13 @@
+import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import type * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
-import type * as RpcMessage from "effect/rpc/RpcMessage"
-import * as EffectWorker from "effect/workers/Worker"
-import { isWorkerError } from "effect/workers/WorkerError"
-import type { EventEmitter } from "node:events"
 import { formatMillis } from "../../../internal/runtime/clock.ts"
-import { runNow } from "../../../internal/runtime/fibers.ts"
-import type { MemoryMessage } from "../worker/memory.ts"
+import type { FromWorker, Reply, Request } from "../worker/messages.ts"
+import { backgroundClock } from "./backgroundClock.ts"
 import { type Host, type HostExit, hosts } from "./hosts.ts"
 import type { Settings } from "./options.ts"
 import { outOfMemory, type Reason, WorkerPoolError } from "./WorkerPoolError.ts"
-
-/** A worker's own code may post other messages, which arrive as anything. */
-type Incoming = RpcMessage.FromServerEncoded | MemoryMessage | undefined
-
-export type Reply = RpcMessage.ResponseExitEncoded["exit"]
 
 const HINT = "Its entry must call WorkerPool.serve"
 
@@ -32,14 +21,8 @@ const whyNotStarted = ({ detail, limitReached }: HostExit, settings: Settings): 
   return detail.endsWith("code 0") ? `it exited. ${HINT}` : detail
 }
 
-/** `NodeWorker` indexes whatever arrives, so a `null` that a task posts would be an uncaught error in the parent. */
-const dropStrayMessages = (handle: EventEmitter): void => {
-  const emit = handle.emit.bind(handle)
-  handle.emit = (event, ...args) => (event !== "message" || Array.isArray(args[0])) && emit(event, ...args)
-}
-
 /**
- * One worker, which runs one task at a time. It speaks Rpc's messages itself because `RpcClient` forgets a request on
+ * One worker, which runs one task at a time. It is no `RpcClient`, because that forgets a request on
  * interruption, and here the reply to that request is what shows the worker to be free.
  *
  *     starting -> idle -> running a task -> (checking its memory) -> idle ...;  from any of them: stopping -> dead
@@ -49,7 +32,7 @@ export class Worker {
   /** Why it died, unless it was told to. */
   fault: Reason | undefined = undefined
   /** The request that it has been given and has not answered. */
-  task: RpcMessage.RequestEncoded | undefined = undefined
+  task: Request | undefined = undefined
   /** False once it is stopping or dead. */
   usable = true
   /** Set when the worker has begun to measure its memory after a task, until `isNearLimit` has read the result. */
@@ -57,33 +40,25 @@ export class Worker {
   private readonly settings: Settings
   private readonly host: Host
   private readonly ready = Deferred.makeUnsafe<void, HostExit>()
-  private port: EffectWorker.Worker<Incoming, RpcMessage.FromClientEncoded> | undefined = undefined
-  private listener: Fiber.Fiber<unknown, unknown> | undefined = undefined
   private stopRequested = false
+  private keepsAlive = true
   private onReply: ((reply: Effect.Effect<Reply, WorkerPoolError>) => void) | undefined = undefined
 
   constructor(settings: Settings) {
     this.settings = settings
-    this.host = hosts[settings.isolation](settings, (exit) => this.onExit(exit))
-    dropStrayMessages(this.host.handle)
+    this.host = hosts[settings.isolation](settings, {
+      onMessage: (message) => this.receive(message),
+      onBroken: () => this.killHost(),
+      onExit: (exit) => this.onExit(exit)
+    })
   }
 
   /** Waits until the worker serves. It fails with what went wrong, once the worker is dead. */
-  connect(): Effect.Effect<void, string, EffectWorker.WorkerPlatform> {
-    const { killAfter, startTimeout } = this.settings
-    const receive = (message: Incoming) => Effect.sync(() => this.receive(message))
-    return Effect.gen({ self: this }, function*() {
-      const port = yield* (yield* EffectWorker.WorkerPlatform).spawn<Incoming, RpcMessage.FromClientEncoded>(0)
-      this.port = port
-      this.listener = yield* port.run(receive, {
-        onSpawn: Effect.asVoid(Deferred.succeed(this.ready, undefined))
-      }).pipe(Effect.ensuring(Effect.sync(() => this.killHost())), Effect.forkDetach({ startImmediately: true }))
-      yield* Deferred.await(this.ready)
-      this.host.keepAlive(false)
-    }).pipe(
-      Effect.provideService(EffectWorker.Spawner, () => this.host.handle),
-      Effect.provideService(EffectWorker.CloseTimeout, Duration.millis(killAfter)),
-      Effect.mapError((error) => isWorkerError(error) ? error.message : whyNotStarted(error, this.settings)),
+  connect(): Effect.Effect<void, string> {
+    const { startTimeout } = this.settings
+    return Deferred.await(this.ready).pipe(
+      Effect.map(() => this.restIfIdle()),
+      Effect.mapError((exit) => whyNotStarted(exit, this.settings)),
       Effect.timeoutOrElse({
         duration: startTimeout,
         orElse: () =>
@@ -93,14 +68,17 @@ export class Worker {
   }
 
   /** If the caller is interrupted, the task runs on and `task` stays set: see `interrupt`. */
-  call(request: RpcMessage.RequestEncoded): Effect.Effect<Reply, WorkerPoolError> {
+  call(request: Request): Effect.Effect<Reply, WorkerPoolError> {
     return Effect.callback((resume) => {
       if (this.dead.isOpen()) return resume(this.failure())
       this.task = request
       this.onReply = resume
-      this.host.keepAlive(true)
-      const sent = this.send(request)
-      if (sent._tag === "Failure") this.settle(Effect.orDie(Effect.failCause(sent.cause)))
+      this.keepAlive(true)
+      try {
+        this.host.send(request)
+      } catch (error) {
+        this.settle(Effect.die(error))
+      }
     })
   }
 
@@ -109,7 +87,7 @@ export class Worker {
     return Effect.callback((resume) => {
       if (this.task === undefined) return resume(Effect.void)
       this.onReply = () => resume(Effect.void)
-      this.send({ _tag: "Interrupt", requestId: this.task.id })
+      this.host.send(["Interrupt", this.task[1]])
     })
   }
 
@@ -133,29 +111,46 @@ export class Worker {
   /** Gives it `killAfter` to run its finalizers, and returns once it is dead. */
   stop(): Effect.Effect<void> {
     return Effect.suspend(() => {
+      if (this.usable) this.host.send(["Close"])
       this.stopRequested = true
       this.usable = false
-      this.host.keepAlive(true)
-      return Effect.andThen(this.listener === undefined ? Effect.void : Fiber.interrupt(this.listener), this.kill())
-    })
-  }
-
-  /** Synchronous, or an interruption could leave `task` set for a request that was never sent. */
-  private send(message: RpcMessage.FromClientEncoded): Exit.Exit<void, unknown> {
-    return runNow(Effect.exit(this.port!.send(message)))
+      this.keepAlive(true)
+      return Effect.timeoutOrElse(this.dead.await, { duration: this.settings.killAfter, orElse: () => this.kill() })
+    }).pipe(Effect.provideService(Clock.Clock, backgroundClock))
   }
 
   private killHost(): void {
     this.usable = false
-    this.host.keepAlive(true)
+    this.keepAlive(true)
     this.host.kill()
   }
 
-  private receive(message: Incoming): void {
-    if (message?._tag === "Exit" && message.requestId === this.task?.id) this.settle(Effect.succeed(message.exit))
-    else if (message?._tag === "Defect") this.settle(Effect.die(message.defect))
-    else if (message?._tag === "MemoryCheckStarted") this.memoryCheck ??= Deferred.makeUnsafe()
-    else if (message?._tag === "MemoryCheckEnded") this.endMemoryCheck(message.nearLimit)
+  private keepAlive(on: boolean): void {
+    if (on !== this.keepsAlive) this.host.keepAlive(this.keepsAlive = on)
+  }
+
+  private restIfIdle(): void {
+    if (this.usable && this.task === undefined) this.keepAlive(false)
+  }
+
+  private receive(message: FromWorker): void {
+    // A task that is cut off by the pool's closing fails with that reason, and not as interrupted.
+    if (this.stopRequested) return
+    switch (message[0]) {
+      case "Success":
+      case "Failure":
+        if (this.task !== undefined && message[1] === this.task[1]) this.settle(Effect.succeed(message))
+        return
+      case "Defect":
+        return this.settle(Effect.die(message[1]))
+      case "Ready":
+        return void Deferred.doneUnsafe(this.ready, Effect.void)
+      case "MemoryCheckStarted":
+        this.memoryCheck ??= Deferred.makeUnsafe()
+        return
+      case "MemoryCheckEnded":
+        return this.endMemoryCheck(message[1])
+    }
   }
 
   private endMemoryCheck(nearLimit: boolean): void {
@@ -165,8 +160,9 @@ export class Worker {
   private settle(reply: Effect.Effect<Reply, WorkerPoolError>): void {
     const { onReply } = this
     this.task = this.onReply = undefined
-    if (this.usable) this.host.keepAlive(false)
+    // Under load, the next task is handed over within this call.
     onReply?.(reply)
+    this.restIfIdle()
   }
 
   private failure(): Effect.Effect<never, WorkerPoolError> {

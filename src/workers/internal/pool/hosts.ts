@@ -1,6 +1,8 @@
-import { type ChildProcess, spawn } from "node:child_process"
+import { spawn } from "node:child_process"
 import type { Socket } from "node:net"
 import { Worker } from "node:worker_threads"
+import { CHANNEL_FD, overPipe, overPort, type Send } from "../worker/channel.ts"
+import type { FromWorker, ToWorker } from "../worker/messages.ts"
 import { bootstrap, LEADS_GROUP, LIFELINE_FD } from "./bootstrap.ts"
 import { processFlags, startWithOwnHeap, threadLimits, withoutHeapFlags } from "./heapFlags.ts"
 import type { Settings } from "./options.ts"
@@ -13,14 +15,21 @@ export interface HostExit {
 
 /** The process or thread that a worker runs in. */
 export interface Host {
-  readonly handle: ChildProcess | Worker
+  readonly send: Send<ToWorker>
   readonly kill: () => void
   /** Whether it keeps the parent's event loop alive. */
   readonly keepAlive: (on: boolean) => void
 }
 
-/** `onExit` is called once, when nothing of the worker runs any more. */
-type Start = (settings: Settings, onExit: (exit: HostExit) => void) => Host
+export interface HostEvents {
+  readonly onMessage: (message: FromWorker) => void
+  /** It can take no more tasks, though it may not have ended yet. */
+  readonly onBroken: () => void
+  /** Called once, when nothing of the worker runs any more. */
+  readonly onExit: (exit: HostExit) => void
+}
+
+type Start = (settings: Settings, events: HostEvents) => Host
 
 /** How much of a worker's last output an error quotes. */
 const TAIL_LENGTH = 2000
@@ -33,10 +42,12 @@ const HEAP_EXHAUSTED = /FATAL ERROR: .*heap out of memory|Fatal JavaScript (OOM|
 /** How long a dead worker's last output may take, should a daemon that it started hold the pipe open. */
 const LAST_OUTPUT_MILLIS = 250
 
-const startProcess: Start = (settings, onExit) => {
+const startProcess: Start = (settings, events) => {
+  const { onBroken, onExit } = events
   const child = spawn(process.execPath, [...processFlags(settings), "--eval", bootstrap(settings)], {
     env: withoutHeapFlags({ ...process.env, ...settings.env }),
-    stdio: ["ignore", "inherit", "pipe", "ipc", "pipe"],
+    // Node's own channel is there only for tasks that call `process.send`.
+    stdio: ["ignore", "inherit", "pipe", "ipc", "pipe", "overlapped"],
     serialization: "advanced",
     detached: LEADS_GROUP
   })
@@ -51,9 +62,11 @@ const startProcess: Start = (settings, onExit) => {
     }
   }
   child.on("error", (error) => child.pid === undefined && onExit({ detail: error.message }))
-  if (child.pid === undefined) return { handle: child, kill, keepAlive: () => {} }
+  if (child.pid === undefined) return { send: () => {}, kill, keepAlive: () => {} }
 
-  const pipes = [child.stderr, child.stdio[LIFELINE_FD]] as Array<Socket>
+  const channel = child.stdio.at(CHANNEL_FD) as Socket
+  const pipes = [child.stderr, child.stdio[LIFELINE_FD], channel] as Array<Socket>
+  child.channel?.unref()
   for (const pipe of pipes) pipe.on("error", () => {}).unref()
   let overMemoryLimit = false
   child.stdio[LIFELINE_FD]!.on("data", () => overMemoryLimit = true)
@@ -64,6 +77,7 @@ const startProcess: Start = (settings, onExit) => {
   child.once("exit", (code, signal) => {
     kill()
     exited = true
+    onBroken()
     const timer = setTimeout(() => pipes.forEach((pipe) => pipe.destroy()), LAST_OUTPUT_MILLIS)
     child.once("close", () => {
       clearTimeout(timer)
@@ -76,10 +90,11 @@ const startProcess: Start = (settings, onExit) => {
       })
     })
   })
-  return { handle: child, kill, keepAlive: (on) => on ? child.ref() : (child.unref(), child.channel?.unref()) }
+  return { send: overPipe(channel, events), kill, keepAlive: (on) => on ? child.ref() : child.unref() }
 }
 
-const startThread: Start = (settings, onExit) => {
+const startThread: Start = (settings, events) => {
+  const { onBroken, onExit } = events
   const thread = startWithOwnHeap(() => new Worker(bootstrap(settings), {
     eval: true,
     env: { ...process.env, ...settings.env },
@@ -87,13 +102,20 @@ const startThread: Start = (settings, onExit) => {
     resourceLimits: threadLimits(settings)
   }))
   let thrown: NodeJS.ErrnoException | undefined
-  thread.on("error", (error) => thrown = error)
+  thread.on("error", (error) => {
+    thrown = error
+    onBroken()
+  })
   thread.once("exit", (code) =>
     onExit({
       limitReached: thrown?.code === "ERR_WORKER_OUT_OF_MEMORY" ? "heapLimitMb" : undefined,
       detail: thrown === undefined ? `it exited with code ${code}` : `it threw ${String(thrown).slice(0, TAIL_LENGTH)}`
     }))
-  return { handle: thread, kill: () => void thread.terminate(), keepAlive: (on) => on ? thread.ref() : thread.unref() }
+  return {
+    send: overPort(thread, events),
+    kill: () => void thread.terminate(),
+    keepAlive: (on) => on ? thread.ref() : thread.unref()
+  }
 }
 
 export const hosts: Readonly<Record<Settings["isolation"], Start>> = { process: startProcess, thread: startThread }

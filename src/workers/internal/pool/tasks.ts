@@ -3,14 +3,13 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import * as Rpc from "effect/rpc/Rpc"
-import type * as RpcMessage from "effect/rpc/RpcMessage"
 import * as RpcSchema from "effect/rpc/RpcSchema"
 import * as Schema from "effect/Schema"
-import type { Reply } from "./Worker.ts"
+import type { Reply, Request } from "../worker/messages.ts"
 
-/** Turns one task's calls into Rpc's messages, with the codecs that `RpcServer` uses in a worker. */
+/** Turns one task's calls into messages, with the codecs that `RpcServer` uses in a worker. */
 export interface Task {
-  readonly request: (payload: unknown) => Effect.Effect<RpcMessage.RequestEncoded, never, unknown>
+  readonly request: (payload: unknown) => Effect.Effect<Request, never, unknown>
   readonly result: (reply: Reply) => Effect.Effect<unknown, unknown, unknown>
 }
 
@@ -19,7 +18,8 @@ export const illegal = (message: string): Effect.Effect<never> => Effect.die(new
 const taskOf = (rpc: Rpc.AnyWithProps): Task => {
   const options = Context.get(rpc.annotations, Rpc.ParseOptions)
   const encode = Schema.encodeUnknownEffect(Schema.toCodecJson(rpc.payloadSchema), options)
-  const decode = Schema.decodeUnknownEffect(Schema.toCodecJson(Rpc.exitSchema(rpc)), options)
+  const decodeValue = Schema.decodeUnknownEffect(Schema.toCodecJson(rpc.successSchema), options)
+  const decodeExit = Schema.decodeUnknownEffect(Schema.toCodecJson(Rpc.exitSchema(rpc)), options)
   const invalid = (part: string) => (error: Schema.SchemaError) =>
     illegal(`Invalid ${part} task ${JSON.stringify(rpc._tag)}: ${error.message}`)
   const [badPayload, badResult] = [invalid("payload for"), invalid("result from")]
@@ -30,21 +30,20 @@ const taskOf = (rpc: Rpc.AnyWithProps): Task => {
         Effect.matchEffect(encode(input), {
           onFailure: badPayload,
           onSuccess: (payload) =>
-            Effect.succeed({
-              _tag: "Request",
-              id: id++,
-              tag: rpc._tag,
-              payload,
-              headers: [],
-              ...span && { traceId: span.traceId, spanId: span.spanId, sampled: span.sampled }
-            })
+            Effect.succeed<Request>(
+              span === undefined
+                ? ["Request", id++, rpc._tag, payload]
+                : ["Request", id++, rpc._tag, payload, span.traceId, span.spanId, span.sampled]
+            )
         })
       ),
-    result: (reply) =>
-      Effect.matchEffect(decode(reply), {
-        onFailure: badResult,
-        onSuccess: (exit) => exit as Exit.Exit<unknown, unknown>
-      })
+    result: ([kind, , encoded]) =>
+      kind === "Success" ?
+        Effect.catchEager(decodeValue(encoded), badResult) :
+        Effect.matchEffect(decodeExit({ _tag: kind, cause: encoded }), {
+          onFailure: badResult,
+          onSuccess: (exit) => exit as Exit.Exit<unknown, unknown>
+        })
   }
 }
 

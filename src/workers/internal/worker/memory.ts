@@ -6,15 +6,10 @@ import { isMainThread } from "node:worker_threads"
 /** The global symbol under which a worker's first code leaves its `Limits`. */
 export const LIMITS_KEY = "effect-bulkhead/workers/limits"
 
-interface Limits {
+export interface Limits {
   readonly heapLimitMb: number
   readonly memoryLimitMb: number
 }
-
-/** What a worker tells its parent, beside Rpc's own messages. */
-export type MemoryMessage =
-  | { readonly _tag: "MemoryCheckStarted" }
-  | { readonly _tag: "MemoryCheckEnded"; readonly nearLimit: boolean }
 
 export interface MemoryMonitor {
   /** Cheap. It counts garbage too, so `true` only says that `isNearLimit` is worth its cost. */
@@ -69,10 +64,8 @@ const collectGarbage = async (): Promise<void> => {
   await session.post("HeapProfiler.collectGarbage").finally(() => session.disconnect())
 }
 
-/** Call it when the worker is ready. There is none in a worker that no pool started. */
-export const makeMemoryMonitor = (): MemoryMonitor | undefined => {
-  const limits: Limits | undefined = Reflect.get(globalThis, Symbol.for(LIMITS_KEY))
-  if (limits === undefined) return undefined
+/** Call it when the worker is ready. */
+export const makeMemoryMonitor = (limits: Limits): MemoryMonitor => {
   const heap = shareOf(heapBytes, limits.heapLimitMb * MEGABYTE)
   const total = shareOf(totalBytes, limits.memoryLimitMb * MEGABYTE)
   const used = (): number => {
