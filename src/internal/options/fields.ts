@@ -41,11 +41,14 @@ const within = (parse: (input: unknown) => number | undefined, test: (n: number)
   return value !== undefined && test(value) ? value : undefined
 }
 
+/** `toLocaleString` would load the locale's data on import, which takes 15 ms. */
+const withCommas = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",")
+
 export const whole = (min: number, max: number = Number.MAX_SAFE_INTEGER): Field<number> =>
   field(
     max === Number.MAX_SAFE_INTEGER
       ? `a whole number of ${min} or more`
-      : `a whole number from ${min} to ${max.toLocaleString("en-US")}`,
+      : `a whole number from ${min} to ${withCommas(max)}`,
     within(parseNumber, (n) => Number.isInteger(n) && n >= min && n <= max)
   )
 
