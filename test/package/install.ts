@@ -36,8 +36,8 @@ const withoutExtension = (file: string) => file.slice(0, -".ts".length)
 const checkExports = (project: string) => {
   const paths = [...SUBPATHS, ...publicModules.map(withoutExtension)]
   // The others need no optional peer until a feature asks for it.
-  expectImports(project, paths.filter((path) => !/^(redis|workers)/.test(path)), "ok")
-  run(project, "npm", "install", ...pinned("redis", "@effect/platform-node", "@types/node"))
+  expectImports(project, paths.filter((path) => !path.startsWith("redis")), "ok")
+  run(project, "npm", "install", ...pinned("redis", "@types/node"))
   expectImports(project, paths, "ok")
   const hidden = sourceFiles.filter((file) => !publicModules.includes(file)).map(withoutExtension)
   expectImports(project, hidden, "ERR_PACKAGE_PATH_NOT_EXPORTED")
