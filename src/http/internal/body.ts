@@ -1,19 +1,19 @@
+import * as ByteSize from "effect/ByteSize"
 import * as Effect from "effect/Effect"
 import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as HttpIncomingMessage from "effect/http/HttpIncomingMessage"
+import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import { markDenied } from "../../internal/extension/calls.ts"
 import { statusVerdict } from "../../internal/extension/errors.ts"
 import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import { type Body, GuardedResponse } from "./GuardedResponse.ts"
+import { nodeRequestOf, wasRead } from "./transport.ts"
 import { hopeless } from "./verdict.ts"
 
 /** Far above an API's answer, and small enough that a full bulkhead of them fits in memory. */
 const DEFAULT_MAX_BYTES = 16 * 1024 * 1024
-
-/** Up to here a Stream's set-up is most of the cost. Past it, the clients' own readers are no quicker. */
-const SMALL_BYTES = 64 * 1024
 
 export const hasNoBody = ({ headers, request, status }: HttpClientResponse): boolean =>
   request.method === "HEAD" || status === 204 || status === 205 || status === 304 || headers["content-length"] === "0"
@@ -23,9 +23,11 @@ export const decodeError = (response: HttpClientResponse, description: string): 
     reason: new HttpClientError.DecodeError({ request: response.request, response, description })
   })
 
-/** The fetch client fails for a missing body, where Node's has an empty one. */
+/** A body that was read has left only the client's copy. For a missing one, fetch fails where Node's is empty. */
 export const streamOf = (response: HttpClientResponse): Body["stream"] =>
-  Stream.catchIf(response.stream, (error) => error.reason._tag === "EmptyBodyError", () => Stream.empty)
+  wasRead(response)
+    ? Stream.fromEffect(Effect.map(response.arrayBuffer, (buffer) => new Uint8Array(buffer)))
+    : Stream.catchIf(response.stream, (error) => error.reason._tag === "EmptyBodyError", () => Stream.empty)
 
 const join = (chunks: ReadonlyArray<Uint8Array>, size: number): Uint8Array<ArrayBuffer> => {
   const bytes = new Uint8Array(size)
@@ -65,33 +67,63 @@ export const collect = (
     return Effect.map(read, () => join(chunks, size))
   })
 
-/** A transport stops at the length of a plain body, so a small one can take the client's own, quicker reader. */
+/** A transport stops at the length of a plain body. */
+const isKnownToFit = ({ headers }: HttpClientResponse, max: number): boolean =>
+  headers["content-encoding"] === undefined && headers["transfer-encoding"] === undefined &&
+  Number(headers["content-length"]) <= max
+
+/** Node's client is the only one whose own reader counts the bytes as they come, against `MaxBodySize`. */
+const cappedByNode = (response: HttpClientResponse, max: number): HttpClientResponse["arrayBuffer"] =>
+  response.arrayBuffer.pipe(
+    Effect.provideService(HttpIncomingMessage.MaxBodySize, ByteSize.bytes(Math.min(max, Number.MAX_SAFE_INTEGER))),
+    Effect.catchIf(({ reason }) => Predicate.isTagged(reason.cause, "MaxBytesError"), () => tooLarge(response, max))
+  )
+
+/** A client's own reader is quicker than a Stream, so it is used wherever it cannot run past the cap. */
 const readAll = (response: HttpClientResponse, maxBytes: number | undefined): Body["bytes"] =>
   Effect.withFiber((fiber) => {
-    const { headers } = response
     const max = capOf(fiber, maxBytes)
-    const isPlain = headers["content-encoding"] === undefined && headers["transfer-encoding"] === undefined
-    // That reader obeys `MaxBodySize`, whatever `maxBytes` says.
-    return isPlain && Number(headers["content-length"]) <= Math.min(SMALL_BYTES, max, capOf(fiber))
-      ? Effect.flatMap(
-        response.arrayBuffer,
-        (bytes) => bytes.byteLength <= max ? Effect.succeed(new Uint8Array(bytes)) : tooLarge(response, max)
-      )
-      : collect(response, streamOf(response), max)
+    // That reader may obey `MaxBodySize`, whatever `maxBytes` says.
+    const fits = isKnownToFit(response, Math.min(max, capOf(fiber)))
+    if (!fits && nodeRequestOf(response) === undefined) return collect(response, streamOf(response), max)
+    return Effect.flatMap(
+      fits ? response.arrayBuffer : cappedByNode(response, max),
+      (bytes) => bytes.byteLength <= max ? Effect.succeed(new Uint8Array(bytes)) : tooLarge(response, max)
+    )
   })
 
 /** A denial whose body is cut off or times out would look like an outage, for which `lastGood` serves the old value. */
 const noteDenial = ({ status }: HttpClientResponse, read: Body["bytes"]): Body["bytes"] =>
   status === 401 || status === 403 ? Effect.onError(read, () => Effect.withFiberSucceed(markDenied)) : read
 
+class InMemory implements Body {
+  private readonly response: HttpClientResponse
+  private readonly whole: Uint8Array<ArrayBuffer>
+
+  constructor(response: HttpClientResponse, whole: Uint8Array<ArrayBuffer>) {
+    this.response = response
+    this.whole = whole
+  }
+
+  get bytes(): Body["bytes"] {
+    return Effect.succeed(this.whole)
+  }
+
+  get stream(): Body["stream"] {
+    return this.whole.length === 0 ? Stream.empty : Stream.succeed(this.whole)
+  }
+
+  get upgrade(): Body["upgrade"] {
+    return Effect.failSync(() => decodeError(this.response, "an upgrade needs ClientPolicy.protectStreaming"))
+  }
+}
+
 /** Reads the whole body, so that the response no longer needs its connection. */
 export const buffer = (
   response: HttpClientResponse,
   maxBytes: number | undefined
 ): Effect.Effect<HttpClientResponse, HttpClientError.HttpClientError> =>
-  Effect.map(noteDenial(response, readAll(response, maxBytes)), (bytes) =>
-    new GuardedResponse(response, {
-      bytes: Effect.succeed(bytes),
-      stream: bytes.length === 0 ? Stream.empty : Stream.succeed(bytes),
-      upgrade: Effect.failSync(() => decodeError(response, "an upgrade needs ClientPolicy.protectStreaming"))
-    }))
+  Effect.map(
+    noteDenial(response, readAll(response, maxBytes)),
+    (bytes) => new GuardedResponse(response, new InMemory(response, bytes))
+  )
