@@ -24,7 +24,6 @@ import type { Rejection } from "../Rejection.ts"
 import { type Attempt, buffered, type Exchange } from "./internal/exchange.ts"
 import { encodedOnce, formOf } from "./internal/form.ts"
 import { isKeyed, repeatFor } from "./internal/idempotence.ts"
-import { Unscoped } from "./internal/passThrough.ts"
 import { propagating, type Send } from "./internal/propagate.ts"
 import * as source from "./internal/source.ts"
 import { isStreamed, streamed } from "./internal/streamed.ts"
@@ -115,14 +114,8 @@ const wrap = (
 ) => {
   const choose = source.chooser(policy)
   return <E, R>(client: HttpClient.HttpClient.With<E, R>) => {
-    const scoped = HttpClient.withScope(client)
     const plain: Send = (request) =>
-      Effect.withFiber((fiber) =>
-        (fiber.getRef(Unscoped)
-          // The wrapped client may be a protected one too.
-          ? Effect.provideService(client.postprocess(Effect.succeed(request)), Unscoped, false) :
-          scoped.postprocess(Effect.succeed(request))) as Exchange["send"]
-      )
+      Effect.suspend(() => client.postprocess(Effect.succeed(request)) as Exchange["send"])
     const execute = (request: HttpClientRequest, caller: AnyFiber) => {
       const outgoing = propagate === true ? new Outgoing(caller, request.headers) : undefined
       const repeat = repeatFor(request, idempotent && Boolean(idempotent(request)))
@@ -142,8 +135,8 @@ const wrap = (
       })
     }
     return HttpClient.makeWith(
-      Effect.flatMap((request: HttpClientRequest) => Effect.withFiber((caller) => execute(request, caller))),
-      scoped.preprocess
+      Effect.flatMapEager((request: HttpClientRequest) => Effect.withFiber((caller) => execute(request, caller))),
+      client.preprocess
     ) as never
   }
 }
@@ -192,8 +185,12 @@ export const protectStreaming = <S extends Source>(
   options: StreamingOptions = {}
 ): <E, R>(client: HttpClient.HttpClient.With<E, R>) => Protected<S, E, R | Scope.Scope> => {
   const checked = checkNow("ClientPolicy.protectStreaming", streamingOptions, options)
-  const streaming = { readWithin: checked.readWithin ?? READ_WITHIN_MILLIS, hasScope: true, wants: isStreamed }
-  return wrap(policy, checked, (exchange) => streamed(exchange, streaming))
+  const readWithin = checked.readWithin ?? READ_WITHIN_MILLIS
+  return wrap(
+    policy,
+    checked,
+    (exchange) => Effect.flatMap(Effect.scope, (scope) => streamed(exchange, { readWithin, scope, wants: isStreamed }))
+  )
 }
 
 /** What `transform` asks of its policy: that it requires no service, since the client's type has no room for one. */

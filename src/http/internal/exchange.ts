@@ -18,7 +18,8 @@ import {
 import { forbidsRetry, hasTimeLimit, noteSpent } from "../../internal/extension/remote.ts"
 import { type AnyFiber, clockOf, formatMillis } from "../../internal/runtime/clock.ts"
 import { buffer, hasNoBody } from "./body.ts"
-import { aMoment, passThrough, type Reading, Unscoped } from "./passThrough.ts"
+import { Connection, withRequestScope } from "./Connection.ts"
+import { aMoment, passThrough, type Reading } from "./passThrough.ts"
 import type { Apply } from "./source.ts"
 import { isRefusedLocally, wasNeverSent } from "./unsent.ts"
 import { hopeless, timedOut, transportError, Unsuccessful } from "./verdict.ts"
@@ -29,7 +30,7 @@ export type Attempt<R = never> = Effect.Effect<HttpClientResponse, unknown, R>
 /** One request on its way through a policy. */
 export interface Exchange {
   readonly request: HttpClientRequest
-  /** Ends at the headers. Closing its Scope aborts it. */
+  /** Ends at the headers. */
   readonly send: Attempt<Scope.Scope>
   readonly policy: Apply
   /** Asked inside the policy. */
@@ -103,16 +104,14 @@ const deliver = (response: HttpClientResponse): Attempt => {
 }
 
 /** With no timeout around it, a server that never finishes would keep the permit for ever. */
-const inTime = <R>({ defaultTimeout, request }: Exchange, receive: Attempt<R>): Attempt<R> =>
-  Effect.withFiber((fiber) =>
-    hasTimeLimit(fiber) ? receive : Effect.timeoutOrElse(receive, {
-      duration: defaultTimeout,
-      orElse: () =>
-        Effect.fail(
-          timedOut(request, `no whole response in ${formatMillis(defaultTimeout)}: set a timeout to wait longer`)
-        )
-    })
-  )
+const inTime = ({ defaultTimeout, request }: Exchange, receive: Attempt): Attempt =>
+  Effect.timeoutOrElse(receive, {
+    duration: defaultTimeout,
+    orElse: () =>
+      Effect.fail(
+        timedOut(request, `no whole response in ${formatMillis(defaultTimeout)}: set a timeout to wait longer`)
+      )
+  })
 
 /** Takes the responses whose body is not to be read into memory. */
 export interface Streamer {
@@ -128,9 +127,10 @@ export interface Streamer {
 const bareAttempt = Effect.fnUntraced(function*(exchange: Exchange, call: Unenforced, streamer?: Streamer) {
   const scope = streamer?.scope === undefined ? Scope.makeUnsafe() : yield* Scope.fork(streamer.scope)
   const close = Scope.close(scope, Exit.void)
-  const response = yield* exchange.send.pipe(
+  // With no Scope of the caller's, the request lasts as long as the wrapped client lets it.
+  const send = streamer?.scope === undefined ? exchange.send : withRequestScope(exchange.send)
+  const response = yield* send.pipe(
     Effect.provideService(Repeat, undefined),
-    Effect.provideService(Unscoped, streamer?.scope === undefined),
     Scope.provide(scope),
     Effect.catchCause((cause) => onFailure(cause, exchange, Effect.succeed)),
     Effect.onError(() => close)
@@ -145,27 +145,31 @@ const bareAttempt = Effect.fnUntraced(function*(exchange: Exchange, call: Unenfo
   return yield* passThrough(response, call, { patience: Effect.raceFirst(dropped.await, patience), elements, close })
 })
 
-/** Each attempt has a Scope of its own, so its connection is gone before its permit is. */
-const enforcedAttempt = (exchange: Exchange, streamer?: Streamer): Attempt => {
-  const receive = Effect.matchCauseEffect(Effect.provideService(exchange.send, Repeat, undefined), {
-    onSuccess: (response) =>
-      streamer?.wants(response) === true ? Effect.succeed(response) : buffer(response, exchange.maxBodySize),
+/** Each attempt has a connection of its own, which is gone before its permit is. */
+const enforcedAttempt = (exchange: Exchange, fiber: AnyFiber, streamer?: Streamer): Attempt => {
+  const connection = new Connection()
+  const receive = Effect.matchCauseEffect(connection.open(exchange.send), {
+    onSuccess: (response) => {
+      connection.answered(response)
+      return streamer?.wants(response) === true ? Effect.succeed(response) : buffer(response, exchange.maxBodySize)
+    },
     onFailure: (cause) => onFailure(cause, exchange)
   })
-  const whole = Effect.scoped(Effect.flatMap(
-    inTime(exchange, receive),
+  const answered = Effect.flatMap(
+    hasTimeLimit(fiber) ? receive : inTime(exchange, receive),
     (response) =>
       streamer?.wants(response) === true && !filtered.has(response)
         ? streamer.take(response)
         : judge(exchange, response)
-  ))
+  )
+  const whole = Effect.onExitPrimitive(answered, (exit) => connection.close(exit))
   return exchange.writes?.track(whole) ?? whole
 }
 
 export const attempt = (exchange: Exchange, streamer?: Streamer): Attempt =>
   Effect.withFiber((fiber) => {
     const call = exchange.unenforced(fiber)
-    return call === undefined ? enforcedAttempt(exchange, streamer) : bareAttempt(exchange, call, streamer)
+    return call === undefined ? enforcedAttempt(exchange, fiber, streamer) : bareAttempt(exchange, call, streamer)
   })
 
 /**

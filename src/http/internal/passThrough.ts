@@ -1,4 +1,3 @@
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
@@ -6,11 +5,6 @@ import * as Stream from "effect/Stream"
 import type { Unenforced } from "../../internal/extension/calls.ts"
 import type { Elements } from "../../internal/extension/remote.ts"
 import { GuardedResponse } from "./GuardedResponse.ts"
-
-/** The request is not tied to a Scope, and lasts as long as the wrapped client lets it. */
-export const Unscoped: Context.Reference<boolean> = Context.Reference("effect-bulkhead/http/Unscoped", {
-  defaultValue: () => false
-})
 
 /** Time for a caller that reads the body straight away to begin. */
 export const aMoment: Effect.Effect<void> = Effect.andThen(Effect.yieldNow, Effect.yieldNow)

@@ -18,25 +18,31 @@ export const isStreamed = (response: HttpClientResponse): boolean =>
 /** Which bodies go to the caller as they arrive, and on what terms. */
 export interface Streaming {
   readonly readWithin: number
-  /** The Scope is the caller's, and will close. */
-  readonly hasScope: boolean
+  /** The caller's, if it has given one. Without it, the exchange ends with its body, its reader or `readWithin`. */
+  readonly scope: Scope.Scope | undefined
   readonly wants: (response: HttpClientResponse) => boolean
   /** With it, a timeout bounds the wait for each piece of a body that is read as a Stream, and not the whole. */
   readonly elementsOf?: (attempt: AnyFiber) => Elements
+}
+
+type Stop = (exit: Exit.Exit<unknown, unknown>) => Effect.Effect<unknown>
+
+/** It uses a Scope of its own, so that a finished exchange leaves nothing behind in a long-lived one. */
+const stopWith = (callers: Scope.Scope, fiber: AnyFiber, stop: Stop): Effect.Effect<void> => {
+  const scope = Scope.forkUnsafe(callers)
+  return Effect.map(Scope.addFinalizerExit(scope, stop), () => {
+    fiber.addObserver(() => Effect.runFork(Scope.close(scope, Exit.void)))
+  })
 }
 
 /**
  * Runs the policy in a fiber of its own until the body ends, so that every policy sees the whole exchange. The caller
  * goes on at the first good headers, and from then on there is no other attempt.
  */
-export const streamed = (
-  exchange: Exchange,
-  { elementsOf, hasScope, readWithin, wants }: Streaming
-): Attempt<Scope.Scope> =>
-  Effect.uninterruptibleMask(Effect.fnUntraced(function*(restore) {
+export const streamed = (exchange: Exchange, { elementsOf, readWithin, scope, wants }: Streaming): Attempt =>
+  Effect.uninterruptibleMask((restore) => {
     const head = Deferred.makeUnsafe<HttpClientResponse, unknown>()
     const released = Deferred.makeUnsafe<void>()
-    const callersScope = yield* Effect.scope
     const attempts = new Set<AnyFiber>()
     let download: Download | undefined
 
@@ -51,28 +57,27 @@ export const streamed = (
       if (download !== undefined) return Effect.interrupt
       attempts.add(fiber)
       const began = nowOn(clockOf(fiber))
-      return Effect.ensuring(
+      return Effect.onExitPrimitive(
         attempt(exchange, {
           wants,
           take: (response) => commit(response, began),
           reading: (inside) => ({ patience: Effect.sleep(readWithin), elements: elementsOf?.(inside) }),
-          scope: hasScope ? callersScope : undefined
+          scope
         }),
-        Effect.sync(() => attempts.delete(fiber))
+        () => void attempts.delete(fiber)
       )
     })
 
-    const fiber = yield* Effect.forkDetach(
-      underPolicy(exchange, work, () => download !== undefined),
-      { startImmediately: true }
-    )
-    // A Scope of its own, so that a finished exchange leaves nothing behind in a long-lived one.
-    const scope = yield* Scope.fork(callersScope)
-    fiber.addObserver((exit) => {
-      Deferred.doneUnsafe(released, Exit.void)
-      Deferred.doneUnsafe(head, exit)
+    const start = Effect.forkDetach(underPolicy(exchange, work, () => download !== undefined), {
+      startImmediately: true
     })
-    yield* Scope.addFinalizerExit(scope, (exit) => download?.drop(exit) ?? Fiber.interrupt(fiber))
-    fiber.addObserver(() => Effect.runFork(Scope.close(scope, Exit.void)))
-    return yield* Effect.onInterrupt(restore(Deferred.await(head)), () => Scope.close(scope, Exit.interrupt()))
-  }))
+    return Effect.flatMap(start, (fiber) => {
+      fiber.addObserver((exit) => {
+        Deferred.doneUnsafe(released, Exit.void)
+        Deferred.doneUnsafe(head, exit)
+      })
+      const stop: Stop = (exit) => download?.drop(exit) ?? Fiber.interrupt(fiber)
+      const response = Effect.onInterrupt(restore(Deferred.await(head)), () => stop(Exit.interrupt()))
+      return scope === undefined ? response : Effect.andThen(stopWith(scope, fiber, stop), response)
+    })
+  })

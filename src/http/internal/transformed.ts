@@ -1,7 +1,6 @@
 import * as Effect from "effect/Effect"
 import { isHttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
-import * as Scope from "effect/Scope"
 import { elementsWithin } from "../../internal/extension/remote.ts"
 import type { Attempt, Exchange } from "./exchange.ts"
 import { isStreamed, streamed } from "./streamed.ts"
@@ -26,12 +25,8 @@ export const transformed = (exchange: Exchange, readWithin: number): Attempt =>
   Effect.withFiber((caller) => {
     const clientErrors: Array<unknown> = []
     const send = Effect.mapError(exchange.send, (error) => (clientErrors.push(error), error))
-    return streamed({ ...exchange, send }, { readWithin, hasScope: false, wants, elementsOf: elementsWithin(caller) })
-      .pipe(
-        // Nothing closes this Scope. The exchange ends with its body, with its reader, or after `readWithin`.
-        Scope.provide(Scope.makeUnsafe()),
-        Effect.mapError((error) =>
-          isHttpClientError(error) || clientErrors.includes(error) ? error : carrying(exchange.request, error)
-        )
-      )
+    return Effect.mapError(
+      streamed({ ...exchange, send }, { readWithin, scope: undefined, wants, elementsOf: elementsWithin(caller) }),
+      (error) => isHttpClientError(error) || clientErrors.includes(error) ? error : carrying(exchange.request, error)
+    )
   })
