@@ -209,20 +209,37 @@ const expiring = (callers: number) => {
   }
 }
 
+const plainMetric = ({ id, state, type, ...options }: Metric.Metric.Snapshot): Metric.Metric<number, unknown> =>
+  type === "Histogram"
+    ? Metric.histogram(id, { ...options, boundaries: state.buckets.map(([boundary]) => boundary) })
+    : type === "Counter"
+    ? Metric.counter(id, options)
+    : Metric.gauge(id, options)
+
 const scrape = (dependencies: number) => {
   const options = { timeout: 1000, bulkhead: { limit: 8 }, breaker: {}, retry: {} }
   const layers = Array.from(
     { length: dependencies },
     (_, i) => Dependency.Service<never>()(`dependency-${i}`, options).layer
   )
+  const all = Layer.mergeAll(Layer.empty, ...layers)
   const scraping = (read: Effect.Effect<unknown>) =>
-    effectTrial({ calls: 1, callers: 1 }, Effect.succeed(() => read), Layer.mergeAll(Layer.empty, ...layers))
+    effectTrial({ calls: 1, callers: 1 }, Effect.succeed(() => read), all)
   return {
     name: `A scrape of ${dependencies} dependencies`,
     unit: "ns/scrape",
     contenders: {
       "reading the values": scraping(Metric.snapshot),
       "that, and Effect's Prometheus text": scraping(PrometheusMetrics.format()),
+      "the same series as plain Metrics": effectTrial(
+        { calls: 1, callers: 1 },
+        Metric.snapshot.pipe(
+          Effect.provide(all),
+          Effect.provideService(Metric.MetricRegistry, new Map()),
+          Effect.flatMap(Effect.forEach((series) => Metric.update(plainMetric(series), 0))),
+          Effect.as(() => Metric.snapshot)
+        )
+      ),
       "Status.snapshot": scraping(Status.snapshot)
     }
   }

@@ -17,12 +17,13 @@ const work = Effect.succeed(1)
 
 const task = () => Promise.resolve(1)
 
-const ours = (rate: Rate) =>
+const ours = (rate: Rate & Pick<RateLimit.Settings, "algorithm">) =>
   Effect.map(
     RateLimit.make({ name: "api", ...rate, queue: { size: 10_000, maxWait: "1 minute" } }),
     (limit) => () => limit(work)
   )
 
+/** It has no sliding window, which is our default. A bucket makes up for a timer that fires late, and a window may not. */
 const effects = (rate: Rate) =>
   Effect.map(
     RateLimiter.makeWithRateLimiter,
@@ -44,6 +45,7 @@ const inMemory = (name: string, rate: Rate, load: Load, slowLoad = load): Case =
   unit: "ns/call",
   contenders: {
     "effect-bulkhead": effectTrial(load, ours(rate)),
+    "effect-bulkhead, token bucket": effectTrial(load, ours({ ...rate, algorithm: "token-bucket" })),
     "Effect's RateLimiter": effectTrial(load, effects(rate), effectMemory),
     "bottleneck": promiseTrial(slowLoad, () => {
       const limiter = new Bottleneck(reservoir(rate))
