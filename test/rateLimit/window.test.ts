@@ -149,3 +149,25 @@ it.effect("Effect's RateLimiter in memory is no reason to ask for a store", () =
   Effect.gen(function*() {
     assert.strictEqual(yield* defectOf(RateLimit.make({ name: "api", limit: 1, window: 1 })), "no defect: ok")
   }).pipe(Effect.provide(Layer.provide(RateLimiter.layer, RateLimiter.layerStoreMemory))))
+
+it.effect.each(["sliding-window", "fixed-window"] as const)(
+  "a waiter whose turn has lapsed behind a blocked event loop waits for another (%s)",
+  (algorithm) =>
+    Effect.gen(function*() {
+      const clock = yield* Clock.Clock
+      let blocked = 0n
+      const monotonicTimeNanosUnsafe = () => clock.monotonicTimeNanosUnsafe() + blocked
+      const starts: Array<number> = []
+      yield* Effect.gen(function*() {
+        const limit = yield* RateLimit.make({ name: "api", limit: 2, window: "1 second", algorithm, queue })
+        const call = limit(Effect.sync(() => starts.push(Number(monotonicTimeNanosUnsafe()) / 1e6)))
+        const block = Effect.sync(() => blocked += 1_500_000_000n)
+        yield* Effect.all([call, call])
+        // Both get their turn at once, and the second starts only when the first lets go of the event loop.
+        yield* start(Effect.all([call, block, call, call]))
+        yield* start(call)
+        yield* TestClock.adjust("5 seconds")
+      }).pipe(Effect.provideService(Clock.Clock, Object.assign(Object.create(clock), { monotonicTimeNanosUnsafe })))
+      assert.deepStrictEqual([starts.length, busiest(starts, 1000)], [6, 2])
+    })
+)

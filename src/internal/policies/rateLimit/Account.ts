@@ -8,8 +8,8 @@ import type { Quota, Rules } from "./Rules.ts"
 /** A cost that has been taken. */
 export interface Receipt {
   readonly _tag: "Receipt"
-  /** The call has waited since its cost was taken, and starts only now. */
-  start(now: number): void
+  /** The call has waited since its cost was taken, and starts only now. False if the cost no longer counts by then. */
+  start(now: number): boolean
   /** The provider has answered, so the call has reached it. */
   answered(now: number): void
   /** Charges more, or with a negative `change` gives some back. */

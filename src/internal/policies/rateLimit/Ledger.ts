@@ -84,11 +84,13 @@ class Entries implements Receipt {
     return "Receipt"
   }
 
-  start(now: number): void {
+  start(now: number): boolean {
+    if (this.entries.some(({ isGone }) => isGone)) return false
     this.entries.forEach((entry, index) => {
       entry.seenAt = now
       entry.arrivesBy = Math.max(entry.arrivesBy, now + this.quotas[index].margin)
     })
+    return true
   }
 
   answered(now: number): void {

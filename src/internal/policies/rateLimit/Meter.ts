@@ -12,6 +12,8 @@ export class Entry {
   seenAt: number
   /** By then its calls have reached the provider, answered or not. */
   arrivesBy: number
+  /** It has left its window, and others may have taken its place. A bucket has no window to leave. */
+  isGone = false
 
   constructor(now: number) {
     this.from = this.seenAt = this.arrivesBy = now
@@ -100,6 +102,7 @@ export class Meter {
       if (isBucket) refill -= this.refund(entry, refill)
       if (isBucket ? entry.amount > 0 : endOf(entry, quota, entry.unanswered === 0) > now + EPSILON) return
       this.refund(entry, Infinity)
+      entry.isGone = !isBucket
       entries.shift()
     }
     // A bucket's fractions would leave a rounding error.

@@ -12,7 +12,7 @@ import type { Guarding } from "../../kernel/GuardRunner.ts"
 import { Refusals } from "../../kernel/Refusals.ts"
 import { type Decision, type Refusal, refusal } from "../../kernel/Ticket.ts"
 import { type AnyFiber, clockOf, EPSILON, nowOn } from "../../runtime/clock.ts"
-import type { Answer, Receipt, Shortage } from "./Account.ts"
+import type { Answer, OpenAccount, Receipt, Shortage } from "./Account.ts"
 import { Asking } from "./Asking.ts"
 import { amountOf, type Cost, ONE_CALL, tooHeavy } from "./cost.ts"
 import { rateLimitRejection, type Reason } from "./RateLimitError.ts"
@@ -40,10 +40,10 @@ export class Pacer implements Guarding<Reason>, Drainable {
   private readonly gate: Gate
   private readonly queue: TurnQueue
 
-  constructor(rules: Rules, classifier: Classifier, reporter: Reporter) {
+  constructor(rules: Rules, classifier: Classifier, reporter: Reporter, unshared: OpenAccount) {
     this.name = reporter.name
     this.refusals = new Refusals(rateLimitRejection, reporter)
-    this.supply = new Supply(rules, classifier, reporter, () => this.queue.reconsider())
+    this.supply = new Supply(rules, classifier, reporter, unshared, () => this.queue.reconsider())
     this.gate = new Gate({
       ...gateSettings(rules),
       limit: Number.MAX_SAFE_INTEGER,
@@ -95,7 +95,7 @@ export class Pacer implements Guarding<Reason>, Drainable {
     if (answer?._tag === "Receipt") return new Turn(supply, answer, cost, claim.key, clock, now)
     if (answer !== undefined) return this.wait(caller, enclosing, claim, cost, answer)
     const next = (answer: Answer): Decision<Reason> => {
-      if (answer?._tag === "Receipt") return this.start(caller, claim, cost, answer)
+      if (answer?._tag === "Receipt") return this.start(caller, enclosing, claim, cost, answer)
       if (answer === undefined || this.gate.isClosed) return this.decide(caller, enclosing, claim, cost)
       return answer._tag === "Shortage" ? this.wait(caller, enclosing, claim, cost, answer) : refusal(answer)
     }
@@ -112,16 +112,19 @@ export class Pacer implements Guarding<Reason>, Drainable {
 
   halt(): void {}
 
-  /** Starts a call that has waited for its receipt. */
-  private start(caller: AnyFiber, { key }: Claim, cost: Cost, receipt: Receipt): Decision<Reason> {
+  /** Starts a call that has waited for its receipt. One that a blocked event loop held up for a whole window asks again. */
+  private start(
+    caller: AnyFiber,
+    enclosing: Frame | undefined,
+    claim: Claim,
+    cost: Cost,
+    receipt: Receipt
+  ): Decision<Reason> {
     const clock = clockOf(caller)
     const now = nowOn(clock)
-    if (this.gate.isClosed) {
-      this.supply.giveBack(receipt, cost, now)
-      return CLOSED
-    }
-    receipt.start(now)
-    return new Turn(this.supply, receipt, cost, key, clock, now)
+    if (!this.gate.isClosed && receipt.start(now)) return new Turn(this.supply, receipt, cost, claim.key, clock, now)
+    this.supply.giveBack(receipt, cost, now)
+    return this.decide(caller, enclosing, claim, cost)
   }
 
   private wait(
@@ -135,7 +138,7 @@ export class Pacer implements Guarding<Reason>, Drainable {
     const now = nowOn(clock)
     if (this.gate.places.size === 0 || isNoWait(enclosing, caller)) return this.noTurn(claim, shortage, now)
     const patience = Math.min(this.supply.rules.queue!.maxWait, ownTimeLeft(enclosing, caller))
-    const request = new Request(claim, cost, caller, now, now + patience)
+    const request = new Request(claim, cost, caller, enclosing, now, now + patience)
     return this.follow(request, this.gate.decide(caller, enclosing, request))
   }
 
@@ -145,7 +148,7 @@ export class Pacer implements Guarding<Reason>, Drainable {
     if (decision._tag === "Wait") return new Queued(this, request, decision)
     if (decision._tag === "Admit") {
       decision.release!(undefined)
-      return this.start(caller, request, cost, answer as Receipt)
+      return this.start(caller, request.enclosing, request, cost, answer as Receipt)
     }
     this.giveBack(request)
     if (decision.reason._tag === "Closed") return CLOSED

@@ -3,6 +3,7 @@ import type * as Effect from "effect/Effect"
 import type { Reason as GateReason } from "../../admission/BulkheadError.ts"
 import { annotate } from "../../compartment/Reporter.ts"
 import type { Claim } from "../../kernel/Claim.ts"
+import type { Frame } from "../../kernel/Frame.ts"
 import type { Decision, Wait } from "../../kernel/Ticket.ts"
 import { type AnyFiber, clockOf, nowOn } from "../../runtime/clock.ts"
 import { spanOf } from "../../runtime/fibers.ts"
@@ -18,6 +19,7 @@ export class Request implements Claim {
   readonly rank: number
   readonly cost: Cost
   readonly caller: AnyFiber
+  readonly enclosing: Frame | undefined
   readonly clock: Clock.Clock
   readonly since: number
   /** The end of its `maxWait`, or its deadline. */
@@ -25,11 +27,19 @@ export class Request implements Claim {
   /** The queue's decision. Undefined for a waiter that ran out of time or lost its place. */
   answer: Answer = undefined
 
-  constructor({ key, rank }: Claim, cost: Cost, caller: AnyFiber, since: number, until: number) {
+  constructor(
+    { key, rank }: Claim,
+    cost: Cost,
+    caller: AnyFiber,
+    enclosing: Frame | undefined,
+    since: number,
+    until: number
+  ) {
     this.key = key
     this.rank = rank
     this.cost = cost
     this.caller = caller
+    this.enclosing = enclosing
     this.clock = clockOf(caller)
     this.since = since
     this.until = until

@@ -2,10 +2,10 @@ import * as Effect from "effect/Effect"
 import type { Classifier } from "../../compartment/Classifier.ts"
 import type { Reporter } from "../../compartment/Reporter.ts"
 import type { AnyFiber } from "../../runtime/clock.ts"
-import type { Account, Holder, Receipt } from "./Account.ts"
+import type { Account, Holder, OpenAccount, Receipt } from "./Account.ts"
 import { amountOf, type Cost } from "./cost.ts"
 import type { Quota, Rules } from "./Rules.ts"
-import { openPrivate, storeIn } from "./store.ts"
+import { storeIn } from "./store.ts"
 import { Throttling } from "./Throttling.ts"
 
 /** What a rate limit has to give out: its account, and what its own calls have done to that. */
@@ -17,17 +17,19 @@ export class Supply implements Holder {
   readonly classifier: Classifier
   rules: Rules
   private readonly reporter: Reporter
+  private readonly unshared: OpenAccount
   private readonly onChange: () => void
   private opened: Account | undefined = undefined
   private running = 0
   private hasWarned = false
 
   /** `onChange` runs when the waiters' prospects have changed. */
-  constructor(rules: Rules, classifier: Classifier, reporter: Reporter, onChange: () => void) {
+  constructor(rules: Rules, classifier: Classifier, reporter: Reporter, unshared: OpenAccount, onChange: () => void) {
     this.name = reporter.name
     this.rules = rules
     this.classifier = classifier
     this.reporter = reporter
+    this.unshared = unshared
     this.onChange = onChange
   }
 
@@ -42,7 +44,7 @@ export class Supply implements Holder {
 
   /** A store that was merged with the rate limit's layer, and not provided to it, shows only in a caller's context. */
   open(fiber: AnyFiber): Account {
-    return this.opened ??= (storeIn(fiber.context) ?? openPrivate)(this, fiber)
+    return this.opened ??= (storeIn(fiber.context) ?? this.unshared)(this, fiber)
   }
 
   onRefund(): void {

@@ -15,7 +15,7 @@ import { settings } from "./options.ts"
 import { CLOSED, Pacer } from "./Pacer.ts"
 import type { Reason } from "./RateLimitError.ts"
 import { defaults, rulesOf } from "./Rules.ts"
-import { hasRemoteLimiter, storeIn } from "./store.ts"
+import { hasRemoteLimiter, storeIn, Unshared } from "./store.ts"
 import { rateLimitKind, statsOf } from "./telemetry.ts"
 
 export { RateLimitStats } from "./telemetry.ts"
@@ -81,7 +81,7 @@ export const makeRateLimit = <P>(
     const fiber = yield* Effect.fiber
     const hasStore = storeIn(fiber.context) !== undefined
     if (!hasStore && hasRemoteLimiter(fiber.context)) return yield* Effect.die(ambiguousStore(reporter.name))
-    const pacer = new Pacer(rulesOf(options), classifier, reporter)
+    const pacer = new Pacer(rulesOf(options), classifier, reporter, fiber.getRef(Unshared))
     yield* registerCompartment(reporter.name)
     yield* register(rateLimitKind, reporter.name, pacer)
     yield* Effect.addFinalizer(() => Effect.suspend(() => (pacer.close(), pacer.supply.account?.close ?? Effect.void)))

@@ -12,8 +12,10 @@ export class Store extends Context.Service<Store, { readonly open: unknown }>()(
 export const storeIn = (context: Context.Context<never>): OpenAccount | undefined =>
   Option.getOrUndefined(Context.getOption(context, Store))?.open as OpenAccount | undefined
 
-/** For a rate limit that was given no store. */
-export const openPrivate: OpenAccount = (holder) => new Ledger().open(holder)
+/** For a rate limit that was given no store. A balancer gives its members one that outlasts them. */
+export const Unshared: Context.Reference<OpenAccount> = Context.Reference("effect-bulkhead/RateLimit/Unshared", {
+  defaultValue: (): OpenAccount => (holder) => new Ledger().open(holder)
+})
 
 const MIN_SWEEP = 64
 

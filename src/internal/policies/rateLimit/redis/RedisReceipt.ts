@@ -27,10 +27,11 @@ export class RedisReceipt implements Receipt {
   }
 
   /** A blocked event loop can hold a call up beyond its margin. Named quotas stay put, where their refunds find them. */
-  start(now: number): void {
+  start(now: number): boolean {
     const [calls] = this.quotas
     const isLate = now - this.dueAt > Math.max(calls.margin, MIN_SLACK)
     if (isLate && calls.algorithm === "sliding-window") this.account.postpone(calls, this.takenAt[0])
+    return true
   }
 
   answered(): void {}
