@@ -100,6 +100,9 @@ export interface Balancer<Name extends string, Target, Each = {}, Adds = never, 
   /**
    * Replaces the members. A name that stays keeps its compartment, and a new one starts slowly. One that is gone gets no
    * more calls, and closes once its work has ended, which this does not wait for.
+   *
+   * A name that comes back gets no fresh limits. Its running work still counts, and so does what it has spent of a rate
+   * limit, until the window has passed. One with an open circuit is kept while that is open, for five minutes at most.
    */
   readonly setMembers: (members: Readonly<Record<string, Target>>) => Effect.Effect<void, MemberError<Each> | SetError>
   /** Closes it now, as closing its Scope would: new calls are refused, and accepted ones get time to end. */

@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
-import { Effect, Exit, Fiber, Metric, Scope, Stream } from "effect"
-import { Balancer, Control, Rejection, Status, Work } from "effect-bulkhead"
+import { Effect, Exit, Fiber, Layer, Metric, Scope, Stream } from "effect"
+import { Balancer, Control, RateLimit, Rejection, Status, Work } from "effect-bulkhead"
 import { TestClock } from "effect/testing"
 import { defectOf, resultOf, start, startMany, stateOf } from "../support.ts"
 import { Down, paced, seeded, stateOfMember, statusOf, three, two, upstreams } from "./support.ts"
@@ -173,3 +173,60 @@ it.effect("a member's new address is not refused for the failures of its old one
     yield* replicas.setMembers({ a: "new" })
     assert.strictEqual(yield* replicas.run(call), "new")
   })))
+
+const onePerHour = { rateLimit: { limit: 1, window: "1 hour" } } as const
+
+it.effect.each([["no store", Layer.empty], ["a store", RateLimit.layerMemory]] as const)(
+  "a member that is removed and added again has spent what it had spent, with %s",
+  ([, store]) =>
+    seeded(Effect.gen(function*() {
+      const replicas = yield* Balancer.make({ name: "llm", members: { a: "a" }, each: onePerHour })
+      yield* replicas.run(Effect.succeed)
+      for (let other = 0; other < 200; other++) {
+        yield* replicas.setMembers({ [other]: "other" })
+        yield* replicas.run(Effect.succeed)
+      }
+      yield* TestClock.adjust("59 minutes")
+      yield* replicas.setMembers({ a: "a" })
+      assert.strictEqual(yield* resultOf(replicas.run(Effect.succeed)), "Exceeded")
+      yield* TestClock.adjust("1 minute")
+      assert.strictEqual(yield* replicas.run(Effect.succeed), "a")
+    })).pipe(Effect.provide(store))
+)
+
+/** A balancer whose one member has just opened its circuit, or that of one key, and has been removed. */
+const removedWhileOpen = Effect.fnUntraced(function*(openFor: number, key?: string) {
+  const { call } = upstreams({ old: Effect.fail(new Down()) })
+  const breaker = { openFor, ...key !== undefined && { per: "key" as const } }
+  const replicas = yield* Balancer.make({ name: "search", members: { a: "old" }, each: { breaker } })
+  const run = resultOf(replicas.with({ key }).run(call))
+  yield* paced(30, 0, run)
+  yield* replicas.setMembers({})
+  return { run, add: (a: string) => replicas.setMembers({ a }) }
+})
+
+it.effect.each([undefined, "tenant"])(
+  "a member that is removed and added again keeps its open circuit, unless its value is new (key: %s)",
+  (key) =>
+    seeded(Effect.gen(function*() {
+      const { add, run } = yield* removedWhileOpen(30_000, key)
+      yield* TestClock.adjust("20 seconds")
+      yield* add("old")
+      assert.strictEqual(yield* run, "Open")
+      yield* add("new")
+      yield* TestClock.adjust("10 minutes")
+      assert.deepStrictEqual([yield* run, yield* names], ["ok", ["search", "search/a"]])
+    }))
+)
+
+it.effect.each([[30_000, 30_000], [3_600_000, 300_000]])(
+  "a removed member whose circuit is open for %i ms goes after %i ms",
+  ([openFor, kept]) =>
+    seeded(Effect.gen(function*() {
+      yield* removedWhileOpen(openFor)
+      yield* TestClock.adjust(kept - 1)
+      assert.strictEqual(yield* stateOfMember("search/a"), "removed")
+      yield* TestClock.adjust(1)
+      assert.deepStrictEqual(yield* names, ["search"])
+    }))
+)

@@ -70,7 +70,8 @@ it.effect.each([1, 2, 3, 4])(
         assert.include(results, "ok")
         assert.strictEqual(peak, LIMIT)
         assert.strictEqual(new Set(writes).size, writes.length)
-        // A removed member closes only when its count of calls is back at zero.
+        // A removed member closes only when its count of calls is back at zero. It looks at its circuits each second.
+        yield* TestClock.adjust("1 second")
         assert.deepStrictEqual((yield* Status.snapshot).compartments.map(({ name }) => name), ["db"])
       })
     ).pipe(Random.withSeed(seed))

@@ -7,6 +7,7 @@ import { Refusals } from "../kernel/Refusals.ts"
 import { refusal } from "../kernel/Ticket.ts"
 import { type AnyFiber, nowOn } from "../runtime/clock.ts"
 import { balancerRejection, type Reason } from "./BalancerError.ts"
+import { closeCircuits, whileOpen } from "./circuits.ts"
 import { Health } from "./Health.ts"
 import type { Listener, Member } from "./Member.ts"
 import type { Settings } from "./options.ts"
@@ -20,33 +21,26 @@ export type Open = (
   listener: Listener
 ) => Effect.Effect<Member, unknown>
 
-interface Circuit {
-  readonly state: Effect.Effect<string>
-  readonly reset: Effect.Effect<void>
-}
+/** Runs an Effect in the background, in place of the last one of that name. */
+export type Fork = (name: string, effect: Effect.Effect<void>) => unknown
 
-/** The failures of a member's old target say nothing about its new one. A circuit that was forced open stays so. */
-const closeCircuit = ({ service }: Member): Effect.Effect<void> => {
-  const { breaker } = service as { readonly breaker?: Circuit }
-  if (breaker === undefined) return Effect.void
-  return Effect.flatMap(breaker.state, (state) => state === "ForcedOpen" ? Effect.void : breaker.reset)
-}
-
-/** The members of one balancer: those that take calls, and those that were removed and still have work. */
+/** The members of one balancer: those that take calls, and removed ones that still have work or an open circuit. */
 export class Members implements Listener {
   readonly name: string
   readonly refusals: Refusals<Reason>
   settings: Settings
   private readonly open: Open
+  private readonly fork: Fork
   private readonly clock: Clock.Clock
   private readonly all = new Map<string, Member>()
   private taking: ReadonlyArray<Member> = []
   private sickCount = 0
 
-  constructor(settings: Settings, open: Open, reporter: Reporter, clock: Clock.Clock) {
+  constructor(settings: Settings, open: Open, fork: Fork, reporter: Reporter, clock: Clock.Clock) {
     this.name = reporter.name
     this.settings = settings
     this.open = open
+    this.fork = fork
     this.clock = clock
     this.refusals = new Refusals(balancerRejection, reporter)
   }
@@ -103,7 +97,7 @@ export class Members implements Listener {
       }
       return Effect.forEach(Object.entries(targets), find, { discard: true }).pipe(
         Effect.map(() => this.replace(next, targets)),
-        Effect.andThen(Effect.forEach(moved, closeCircuit, { discard: true })),
+        Effect.andThen(Effect.forEach(moved, closeCircuits, { discard: true })),
         Effect.ensuring(Effect.sync(() => next.forEach((member) => member.release())))
       )
     })
@@ -114,8 +108,12 @@ export class Members implements Listener {
   }
 
   onIdle(member: Member): void {
-    if (this.all.get(member.name) === member) this.all.delete(member.name)
-    member.close()
+    const closeIfIdle = (): void => {
+      if (!member.isRemoved || member.active > 0) return
+      if (this.all.get(member.name) === member) this.all.delete(member.name)
+      member.close()
+    }
+    this.fork(member.name, Effect.map(whileOpen(member), closeIfIdle))
   }
 
   private newHealth(startsSlowly: boolean): Health {

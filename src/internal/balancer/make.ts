@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import * as FiberMap from "effect/FiberMap"
 import * as Semaphore from "effect/Semaphore"
 import { register } from "../compartment/Registry.ts"
 import { makeReporter } from "../compartment/Reporter.ts"
@@ -51,7 +52,8 @@ export const makeBalancer = Effect.fnUntraced(function*(input: unknown, readsCon
     { refuseAsClosed, drainMillis: () => Math.max(0, (closesAt ?? -Infinity) - nowOn(clock)) },
     configure(`${name}.each`)
   )
-  const members: Members = new Members(options, open, yield* makeReporter(name), clock)
+  const fork = yield* FiberMap.makeRuntime<never, string>()
+  const members: Members = new Members(options, open, fork, yield* makeReporter(name), clock)
   yield* members.set(targets)
   yield* register(balancerKind, name, members)
 

@@ -1,4 +1,4 @@
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
@@ -11,6 +11,7 @@ import { type Definition, type Hooks, withHooks } from "../kernel/Definition.ts"
 import { withoutFrames } from "../kernel/execution.ts"
 import { wrapWith } from "../kernel/policy.ts"
 import { valueAt } from "../options/merge.ts"
+import { memoryStore, Unshared } from "../policies/rateLimit/store.ts"
 import { clockOf } from "../runtime/clock.ts"
 import { startFiber } from "../runtime/fibers.ts"
 import { Member } from "./Member.ts"
@@ -42,7 +43,8 @@ export const opener: (
     // A mistake shows now, and not when the first member is added.
     if (typeof each !== "function") yield* Effect.flatMap(memberPlan(options, name, each), configure)
     const fiber = yield* Effect.fiber
-    const context = withoutFrames(fiber.context)
+    // A member that is removed and added again must not get its quotas anew.
+    const context = Context.add(withoutFrames(fiber.context), Unshared, memoryStore())
     const kind = memberKind(clockOf(fiber))
     const scopes = yield* Scope.fork(yield* Effect.scope, "parallel")
     const outermost: Definition = {

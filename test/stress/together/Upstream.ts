@@ -62,10 +62,6 @@ export class Upstream {
     return () => former && (former.until = tick())
   }
 
-  forgetStarts(): void {
-    this.starts = []
-  }
-
   begin(request: Request, now: number): Visit {
     const inForce = this.history.filter(({ until }) => until > request.since).map(({ limits }) => limits)
     ok(inForce.length < 200, "A request has outlived the history of its limits")

@@ -69,7 +69,7 @@ export const makeDependency = Effect.fnUntraced(function*(name: string, dice: Di
 })
 
 export const makeBalancer = Effect.fnUntraced(
-  function*(name: string, dice: Dice, complain: (fault: string) => void, hasStore: boolean) {
+  function*(name: string, dice: Dice, complain: (fault: string) => void) {
     const { has, inCode, roll } = compartmentOf(dice)
     const repeats = repeatsOf(dice)
     const own = () => ({ ...repeats(), pick: dice.pick(["least-loaded", "in-order"]) })
@@ -86,14 +86,11 @@ export const makeBalancer = Effect.fnUntraced(
         const member = upstream.name.at(-1)!
         if (dice.oneIn(5)) return []
         if (member in before && dice.oneIn(2)) return (members[member] = before[member], [])
-        // Without a store, what a member has spent goes with its compartment.
-        if (!(member in before) && !hasStore) returning.push(upstream)
         const { limits, options } = roll()
         members[member] = { index, options }
         return [upstream.expect({ ...limits, seats: fixed.seats })]
       })
     }
-    const returning: Array<Upstream> = []
     rollMembers()
     const balancer: Balancer.Balancer<string, Member> = yield* Balancer.make({
       name,
@@ -105,7 +102,6 @@ export const makeBalancer = Effect.fnUntraced(
     const change = Effect.gen(function*() {
       if (dice.oneIn(4)) return yield* Control.set(name, own())
       const done = rollMembers()
-      for (const upstream of returning.splice(0)) upstream.forgetStarts()
       yield* balancer.setMembers(members)
       for (const each of done) each()
     })

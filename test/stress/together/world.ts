@@ -109,7 +109,7 @@ export const runWorld = async (
     const targets = yield* Effect.all([
       makeDependency("a", dice, complain),
       makeDependency("b", dice, complain),
-      makeBalancer("pool", dice, complain, hasStore)
+      makeBalancer("pool", dice, complain)
     ]).pipe(Scope.provide(scope))
     const world: Setting = { dice, loop, targets, complain, blocks, failing: dice.pick([2, 6, 30]) }
     if (measuresHeap) yield* traffic(world, calls / 3, findings.results, false)
