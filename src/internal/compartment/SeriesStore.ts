@@ -1,9 +1,17 @@
 import * as Context from "effect/Context"
 import * as Metric from "effect/Metric"
+import { type Linked, List } from "../collections/List.ts"
+
+/** One policy's part in a series. A scrape spends its time on fetching objects from memory, so it has few to follow. */
+export interface Reader<Value> extends Linked<Reader<Value>> {
+  readonly source: unknown
+  read(source: unknown): Value
+}
 
 /** Turns the values of the policies that share a series into the state that an exporter reads. */
 export interface Aggregate<Value, State> {
-  state(live: ReadonlyArray<Value>): State
+  /** `first` leads the list of the live ones. */
+  state(first: Reader<Value> | undefined): State
   /** Keeps the last value of a policy that closes. A gauge has none, since it describes only what is live. */
   retain?(value: Value): void
 }
@@ -11,7 +19,7 @@ export interface Aggregate<Value, State> {
 interface Entry<Value, State> {
   readonly key: string
   readonly aggregate: Aggregate<Value, State>
-  readonly readers: Set<() => Value>
+  readonly readers: List<Reader<Value>>
   registration: Metric.Registration | undefined
   wasScraped: boolean
 }
@@ -37,23 +45,23 @@ export class SeriesStore {
    */
   private readonly hidden = new Set<Entry<unknown, unknown>>()
 
-  /** Adds `read` to the series of `metric`, until the result is removed. */
+  /** Adds `reader` to the series of `metric`, until the result is removed. */
   add<Value, State>(
     metric: Metric.Metric<number, State>,
     context: Context.Context<never>,
     aggregate: Aggregate<Value, State>,
-    read: () => Value
+    reader: Reader<Value>
   ): Metric.Registration {
     const attributes = { ...metric.attributes, ...Context.get(context, Metric.CurrentMetricAttributes) }
     const key = JSON.stringify([metric.id, Object.entries(attributes).sort(([a], [b]) => a < b ? -1 : 1)])
     const entry = this.entries.get(key) as Entry<Value, State> | undefined ??
-      { key, aggregate, readers: new Set(), registration: undefined, wasScraped: false }
-    if (entry.readers.size === 0) this.open(entry, metric, context)
-    entry.readers.add(read)
-    return { remove: () => this.remove(entry, read) }
+      { key, aggregate, readers: new List(), registration: undefined, wasScraped: false }
+    if (entry.readers.first === undefined) this.open(entry, metric, context)
+    entry.readers.push(reader)
+    return { remove: () => this.remove(entry, reader) }
   }
 
-  // Apart from `add`, because a closure made there would share its scope and keep `read`, and so the policy, alive.
+  // Apart from `add`, because a closure made there would share its scope and keep `reader`, and so the policy, alive.
   private open<Value, State>(
     entry: Entry<Value, State>,
     metric: Metric.Metric<number, State>,
@@ -67,15 +75,16 @@ export class SeriesStore {
   }
 
   private scrape<Value, State>(entry: Entry<Value, State>): State {
-    for (const hidden of this.hidden) this.forget(hidden)
+    if (this.hidden.size > 0) this.hidden.forEach((hidden) => this.forget(hidden))
     entry.wasScraped = true
-    return entry.aggregate.state(Array.from(entry.readers, (read) => read()))
+    return entry.aggregate.state(entry.readers.first)
   }
 
-  private remove<Value, State>(entry: Entry<Value, State>, read: () => Value): void {
-    if (!entry.readers.delete(read)) return
-    entry.aggregate.retain?.(read())
-    if (entry.readers.size > 0) return
+  private remove<Value, State>(entry: Entry<Value, State>, reader: Reader<Value>): void {
+    if (reader.previous === undefined && entry.readers.first !== reader) return
+    entry.readers.remove(reader)
+    entry.aggregate.retain?.(reader.read(reader.source))
+    if (entry.readers.first !== undefined) return
     if (entry.aggregate.retain === undefined) return this.forget(entry)
     this.closed.add(entry)
     if (this.closed.size <= MAX_CLOSED) return

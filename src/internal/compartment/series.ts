@@ -1,7 +1,7 @@
 import type * as Context from "effect/Context"
 import * as Metric from "effect/Metric"
 import { BOUNDARIES, Histogram } from "./Histogram.ts"
-import { type Aggregate, storeOf } from "./SeriesStore.ts"
+import { type Aggregate, type Reader, storeOf } from "./SeriesStore.ts"
 
 type Attributes = Readonly<Record<string, string>>
 
@@ -12,21 +12,26 @@ export type Series<T> = (
   context: Context.Context<never>
 ) => Metric.Registration
 
-const sum = (values: ReadonlyArray<number>): number => values.reduce((total, value) => total + value, 0)
+const fold = <Value, A>(reader: Reader<Value> | undefined, result: A, add: (result: A, value: Value) => A): A => {
+  for (; reader !== undefined; reader = reader.next) result = add(result, reader.read(reader.source))
+  return result
+}
 
-const gaugeSum: Aggregate<number, Metric.GaugeState<number>> = { state: (live) => ({ value: sum(live) }) }
+const plus = (a: number, b: number): number => a + b
+
+const gaugeSum: Aggregate<number, Metric.GaugeState<number>> = { state: (first) => ({ value: fold(first, 0, plus) }) }
 
 const gaugeMax: Aggregate<number, Metric.GaugeState<number>> = {
-  state: (live) => ({ value: live.reduce((highest, value) => Math.max(highest, value)) })
+  state: (first) => ({ value: fold(first, -Infinity, Math.max) })
 }
 
 class CounterTotal implements Aggregate<number, Metric.CounterState<number>> {
   private closed = 0
   private reported = 0
 
-  state(live: ReadonlyArray<number>): Metric.CounterState<number> {
+  state(first: Reader<number> | undefined): Metric.CounterState<number> {
     // Fractions added in a new order can round lower, and Prometheus takes the smallest fall for a restart.
-    this.reported = Math.max(this.reported, this.closed + sum(live))
+    this.reported = Math.max(this.reported, this.closed + fold(first, 0, plus))
     return { count: this.reported, incremental: true }
   }
 
@@ -39,8 +44,8 @@ class HistogramTotal implements Aggregate<Histogram, Metric.HistogramState> {
   private readonly closed = new Histogram()
   private reportedSum = 0
 
-  state(live: ReadonlyArray<Histogram>): Metric.HistogramState {
-    const state = Histogram.stateOf([this.closed, ...live])
+  state(first: Reader<Histogram> | undefined): Metric.HistogramState {
+    const state = Histogram.stateOf(fold(first, [this.closed], (all, live) => (all.push(live), all)))
     // Rounding must not lower it, as for a counter.
     this.reportedSum = Math.max(this.reportedSum, state.sum)
     return { ...state, sum: this.reportedSum }
@@ -59,7 +64,9 @@ const seriesOf =
   ): Series<T> =>
   (sources, attributes, context) => {
     const metric = metricWith(attributes)
-    const added = sources.map((source) => storeOf(context).add(metric, context, makeAggregate(), () => read(source)))
+    const added = sources.map((source) =>
+      storeOf(context).add(metric, context, makeAggregate(), { source, read, previous: undefined, next: undefined })
+    )
     return { remove: () => added.forEach((registration) => registration.remove()) }
   }
 
