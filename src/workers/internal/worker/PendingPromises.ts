@@ -1,9 +1,10 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { promiseHooks } from "node:v8"
+import type { AnyFiber } from "../../../internal/runtime/clock.ts"
+import { setContext } from "../../../internal/runtime/fibers.ts"
 
 const Tracker = Context.Reference<PendingPromises | undefined>("effect-bulkhead/workers/PendingPromises", {
   defaultValue: () => undefined
@@ -17,23 +18,29 @@ const trackers = new WeakMap<Promise<unknown>, PendingPromises>()
  */
 export class PendingPromises {
   private count = 0
-  private readonly none = Latch.makeUnsafe(true)
+  private onNone: (() => void) | undefined = undefined
 
-  get settled(): Effect.Effect<void> {
-    return this.none.await
+  /** Calls `then` once no promise is pending. */
+  whenSettled(then: () => void): void {
+    if (this.count === 0) then()
+    else this.onNone = then
   }
 
-  track<A, E, R>(task: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
-    return Effect.provideService(task, Tracker, this)
+  /** Counts for the rest of this fiber, and for those that it forks. */
+  track(fiber: AnyFiber): void {
+    setContext(fiber, Context.add(fiber.context, Tracker, this))
   }
 
   add(promise: Promise<unknown>): void {
     trackers.set(promise, this)
-    if (this.count++ === 0) this.none.closeUnsafe()
+    this.count++
   }
 
   onSettled(): void {
-    if (--this.count === 0) this.none.openUnsafe()
+    if (--this.count > 0) return
+    const { onNone } = this
+    this.onNone = undefined
+    onNone?.()
   }
 }
 

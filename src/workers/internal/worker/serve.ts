@@ -1,4 +1,5 @@
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
@@ -17,22 +18,33 @@ import { type Limits, LIMITS_KEY, makeMemoryMonitor } from "./memory.ts"
 import type { FromWorker, ToWorker } from "./messages.ts"
 import { PendingPromises, trackPromises } from "./PendingPromises.ts"
 
-/** The reply frees the parent's permit, so it is sent only when the last hold on the task is released. */
+interface Answer {
+  readonly message: FromWorker
+  readonly transfers: ReadonlyArray<Transferable> | undefined
+}
+
+/** The answer frees the parent's permit, so it is sent only when the last hold on the task is released. */
 class Task {
   readonly promises = new PendingPromises()
-  /** The parent has interrupted it, and so kills this worker if the reply takes longer than `killAfter`. */
+  /** The parent has interrupted it, and so kills this worker if the answer takes longer than `killAfter`. */
   interrupted = false
-  reply: (() => void) | undefined = undefined
+  /** No closure: V8 puts one that is assigned to a property in the old generation, where it would keep the result. */
+  answer: Answer | undefined = undefined
   isHeld = true
+  private readonly reply: (answer: Answer) => void
+
+  constructor(reply: (answer: Answer) => void) {
+    this.reply = reply
+  }
 
   release(): void {
-    const { reply } = this
+    const { answer, reply } = this
     this.isHeld = false
-    if (reply === undefined) return
+    if (answer === undefined) return
     // The result must not count as memory that the worker keeps.
-    this.reply = undefined
-    if (this.interrupted) Effect.runFork(Effect.map(this.promises.settled, reply))
-    else reply()
+    this.answer = undefined
+    if (this.interrupted) this.promises.whenSettled(() => reply(answer))
+    else reply(answer)
   }
 }
 
@@ -69,21 +81,22 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
   const limits: Limits | undefined = Reflect.get(globalThis, Symbol.for(LIMITS_KEY))
   if (limits === undefined) return yield* Effect.die("not in a worker: only a pool's entry may call it")
   const memory = makeMemoryMonitor(limits)
-  const runFork = Effect.runForkWith(yield* Effect.context<never>())
+  // Effect copies a context whole at its ninth addition. Starting from a copy leaves room for those of a task.
+  const runFork = Effect.runForkWith(Context.makeUnsafe(new Map((yield* Effect.context<never>()).mapUnsafe)))
   let send: Send<FromWorker>
   let current: Task | undefined
   yield* trackPromises
 
   const checkMemory = Effect.map(memory.isNearLimit, (nearLimit) => send(["MemoryCheckEnded", nearLimit]))
 
-  const reply = (response: RpcMessage.FromServerEncoded, transfers: unknown): void => {
+  const reply = ({ message, transfers }: Answer): void => {
     // The parent hears of a memory check before the reply, or it would hand this worker its next task at once.
     if (memory.needsCheck()) {
       send(["MemoryCheckStarted"])
       setImmediate(Effect.runFork, checkMemory)
     }
     try {
-      send(fromRpc(response), transfers as ReadonlyArray<Transferable> | undefined)
+      send(message, transfers)
     } catch (error) {
       // A reply that cannot be sent would leave the caller waiting for ever.
       send(["Defect", `Could not send the result: ${Cause.pretty(Cause.die(error))}`])
@@ -94,8 +107,9 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
     disableFatalDefects: true,
     onRequest: (task) =>
       Effect.withFiber((fiber) => {
-        trackFiber(fiber, current = new Task())
-        return current.promises.track(task)
+        trackFiber(fiber, current = new Task(reply))
+        current.promises.track(fiber)
+        return task
       })
   }).pipe(Effect.provideService(RpcServer.Protocol, {
     run: (receive) =>
@@ -110,8 +124,9 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
       }),
     send: (_, response, transfers) =>
       Effect.sync(() => {
-        if (current?.isHeld) current.reply ??= () => reply(response, transfers)
-        else reply(response, transfers)
+        const answer = { message: fromRpc(response), transfers } as Answer
+        if (current?.isHeld) current.answer ??= answer
+        else reply(answer)
       }),
     end: () => Effect.void,
     disconnects: yield* Queue.make<number>(),
