@@ -17,6 +17,14 @@ export interface Receiver<In> {
   readonly onBroken: (error: unknown) => void
 }
 
+export const overPort = <In, Out extends Message>(port: MessagePort | Worker, receiver: Receiver<In>): Send<Out> => {
+  port.on("messageerror", receiver.onBroken).on("message", (message: unknown) => {
+    // A task may post messages of its own, which arrive as anything.
+    if (Array.isArray(message)) receiver.onMessage(message as In)
+  })
+  return (message, transfers) => port.postMessage(message, transfers)
+}
+
 /** JSON looks at each character of a string, which V8's format copies whole. */
 const LONG_STRING = 1024
 
@@ -37,20 +45,6 @@ const suitsJson = (value: unknown, depth: number): boolean => {
   if (Object.getPrototypeOf(value) !== Object.prototype) return false
   for (const key in value) if (!suitsJson((value as Record<string, unknown>)[key], depth + 1)) return false
   return true
-}
-
-const isObject = (value: unknown): boolean => typeof value === "object" && value !== null
-
-export const overPort = <In, Out extends Message>(port: MessagePort | Worker, receiver: Receiver<In>): Send<Out> => {
-  port.on("messageerror", receiver.onBroken).on("message", (message: unknown) => {
-    // A task may post messages of its own, which arrive as anything.
-    if (!Array.isArray(message)) return
-    receiver.onMessage(message[0] === "AsJson" ? JSON.parse(message[1]) : message)
-  })
-  return (message, transfers) => {
-    const asJson = message.some(isObject) && suitsJson(message, 0)
-    port.postMessage(asJson ? ["AsJson", JSON.stringify(message)] : message, transfers)
-  }
 }
 
 /** A frame on a pipe is its own length in four bytes, and then the message as JSON or in V8's format. */
