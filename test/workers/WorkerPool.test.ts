@@ -97,6 +97,7 @@ describe.each(["process", "thread"] as const)("a pool with %s isolation", (isola
       }
       assert.include(yield* defectOf(pool.run("Echo", { make })), "could not be cloned")
       assert.include(Cause.pretty(yield* Effect.flip(Effect.sandbox(pool.run("Unsendable", undefined)))), "not send")
+      assert.include(Cause.pretty(yield* Effect.flip(Effect.sandbox(pool.run("Unreadable", "{")))), "SyntaxError")
       assert.strictEqual(yield* pool.run("Double", 1n), 2n)
       assert.include(yield* pool.stats, { active: 0, started: 1 })
     }))

@@ -1,6 +1,7 @@
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Exit from "effect/Exit"
 import type * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
 import type * as Rpc from "effect/rpc/Rpc"
@@ -103,6 +104,13 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
     }
   }
 
+  /** Rpc answers a payload that does not fit its Schema, but not one whose Schema throws. */
+  const onReceived = (exit: Exit.Exit<void>): void => {
+    if (exit._tag === "Failure" && Cause.hasDies(exit.cause)) {
+      send(["Defect", `Could not read the payload: ${Cause.pretty(exit.cause)}`])
+    }
+  }
+
   return yield* RpcServer.make(withStacks(tasks), {
     disableFatalDefects: true,
     onRequest: (task) =>
@@ -117,7 +125,7 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
         send = connect((message) => {
           if (message[0] === "Close") return fiber.interruptUnsafe()
           if (message[0] === "Interrupt" && current !== undefined) current.interrupted = true
-          runFork(Effect.suspend(() => receive(CLIENT, toRpc(message))))
+          runFork(Effect.suspend(() => receive(CLIENT, toRpc(message)))).addObserver(onReceived)
         })
         send(["Ready"])
         return Effect.never
