@@ -1,5 +1,4 @@
 import * as Cause from "effect/Cause"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import type * as Layer from "effect/Layer"
@@ -82,8 +81,7 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
   const limits: Limits | undefined = Reflect.get(globalThis, Symbol.for(LIMITS_KEY))
   if (limits === undefined) return yield* Effect.die("not in a worker: only a pool's entry may call it")
   const memory = makeMemoryMonitor(limits)
-  // Effect copies a context whole at its ninth addition. Starting from a copy leaves room for those of a task.
-  const runFork = Effect.runForkWith(Context.makeUnsafe(new Map((yield* Effect.context<never>()).mapUnsafe)))
+  const runFork = Effect.runForkWith(yield* Effect.context<never>())
   let send: Send<FromWorker>
   let current: Task | undefined
   yield* trackPromises
