@@ -10,6 +10,8 @@ export class Lane extends Line {
   readonly lengthEntry: LengthEntry = new LengthEntry(this)
   /** The lane is out of its partition's ring until its key has room, so that `choose` never has to step over it. */
   parked = false
+  /** What a rate limit's `Shares` orders its ring by. */
+  tag = 0
   previous: Lane | undefined = undefined
   next: Lane | undefined = undefined
 

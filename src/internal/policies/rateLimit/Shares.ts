@@ -15,7 +15,6 @@ const MAX_DEBTS = 1024
 export class Shares {
   private readonly ring: List<Lane>
   private readonly costOf: (permit: Permit) => number
-  private readonly tags = new WeakMap<Lane, number>()
   /** The tags that keys had when they last stopped waiting, so that a key gains nothing by sending one call at a time. */
   private readonly debts = new Map<string | undefined, number>()
   /** The tag of a newcomer that has no debt. */
@@ -33,7 +32,7 @@ export class Shares {
    */
   catchUp({ clock }: Permit): void {
     const now = nowOn(clock)
-    const lowest = this.ring.first === undefined ? Infinity : this.tagOf(this.ring.first)
+    const lowest = this.ring.first?.tag ?? Infinity
     this.level = Math.max(this.level, Math.min(this.level + now - this.movedAt, lowest))
     this.movedAt = now
   }
@@ -44,18 +43,25 @@ export class Shares {
 
   /** `permit` has had its turn, and has left `lane`. */
   served(lane: Lane, permit: Permit): void {
-    this.level = Math.max(this.level, this.tagOf(lane))
+    this.level = Math.max(this.level, lane.tag)
     const tag = this.level + this.costOf(permit)
     if (lane.length > 0) return this.place(lane, tag)
     if (tag === this.level) return
     setNewest(this.debts, lane.key.id, tag, MAX_DEBTS)
   }
 
-  /** The next `count` waiters as they would be served, among the lanes that `mayGo`. */
+  /** The waiter to serve next, among the lanes that `mayGo`. */
+  first(mayGo: (lane: Lane) => boolean): Permit | undefined {
+    let lane = this.ring.first
+    while (lane !== undefined && !mayGo(lane)) lane = lane.next
+    return lane?.first
+  }
+
+  /** The next `count` of them, as they would be served. */
   inOrder(count: number, mayGo: (lane: Lane) => boolean): Array<Permit> {
     const found: Array<{ readonly permit: Permit; readonly tag: number }> = []
     for (let lane = this.ring.first; lane !== undefined && found.length < count; lane = lane.next) {
-      if (mayGo(lane)) found.push({ permit: lane.first!, tag: this.tagOf(lane) })
+      if (mayGo(lane)) found.push({ permit: lane.first!, tag: lane.tag })
     }
     for (let index = 0; index < found.length && index < count - 1; index++) {
       const { permit } = found[index]
@@ -66,15 +72,11 @@ export class Shares {
     return found.slice(0, count).map(({ permit }) => permit)
   }
 
-  private tagOf(lane: Lane): number {
-    return this.tags.get(lane)!
-  }
-
   private place(lane: Lane, tag: number): void {
-    this.tags.set(lane, tag)
+    lane.tag = tag
     this.ring.remove(lane)
     let before = this.ring.last
-    while (before !== undefined && this.tagOf(before) > tag) before = before.previous
+    while (before !== undefined && before.tag > tag) before = before.previous
     this.ring.insertAfter(before, lane)
   }
 }

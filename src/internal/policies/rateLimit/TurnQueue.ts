@@ -90,7 +90,7 @@ export class TurnQueue implements Admission {
 
   advance(): void {
     while (this.waiters.length > 0 && this.unanswered === 0) {
-      const [first] = this.inOrder(1)
+      const first = this.first()
       if (first === undefined) {
         this.blocked = undefined
         return this.wakeAt(this.waiters.any()!, Infinity)
@@ -174,10 +174,17 @@ export class TurnQueue implements Admission {
     if (--this.unanswered === 0) this.gate.advance()
   }
 
-  /** The next `count` waiters as they would be served, without those whose key is paused. */
+  /** The waiter to serve next, among those whose key is not paused. */
+  private first(): Permit | undefined {
+    let first: Permit | undefined
+    this.releaseAt = Infinity
+    for (const shares of this.shares) first ??= shares.first(this.mayGo)
+    return first
+  }
+
+  /** The next `count` of them, as they would be served. */
   private inOrder(count: number): Array<Permit> {
     let found: Array<Permit> = []
-    this.releaseAt = Infinity
     for (const shares of this.shares) {
       if (found.length < count) found = found.concat(shares.inOrder(count - found.length, this.mayGo))
     }
