@@ -47,7 +47,7 @@ describe.each(clients)("the %s client", (name, layer) => {
       const server = yield* sized
       const logging = HttpClient.tap(yield* HttpClient.HttpClient, (response) => response.text)
       for (const adapter of Object.values(adapters)) {
-        for (const size of [100, 200_000]) {
+        for (const size of [100, 2_000_000]) {
           const body = yield* read(adapter(Policy.pipeline())(logging).get(`${server.url}/${size}`))
           assert.isTrue(body.equals(bytesOf(size)))
         }

@@ -15,6 +15,9 @@ import { hopeless } from "./verdict.ts"
 /** Far above an API's answer, and small enough that a full bulkhead of them fits in memory. */
 const DEFAULT_MAX_BYTES = 16 * 1024 * 1024
 
+/** The reader of `fetch` copies a body twice. Past this size, that costs more than a Stream does. */
+const SHORT_BYTES = 1024 * 1024
+
 export const hasNoBody = ({ headers, request, status }: HttpClientResponse): boolean =>
   request.method === "HEAD" || status === 204 || status === 205 || status === 304 || headers["content-length"] === "0"
 
@@ -79,12 +82,12 @@ const cappedByNode = (response: HttpClientResponse, max: number): HttpClientResp
     Effect.catchIf(({ reason }) => Predicate.isTagged(reason.cause, "MaxBytesError"), () => tooLarge(response, max))
   )
 
-/** A client's own reader is quicker than a Stream, so it is used wherever it cannot run past the cap. */
+/** Takes the client's own reader where that is quicker than a Stream, and cannot run past the cap. */
 const readAll = (response: HttpClientResponse, maxBytes: number | undefined): Body["bytes"] =>
   Effect.withFiber((fiber) => {
     const max = capOf(fiber, maxBytes)
     // That reader may obey `MaxBodySize`, whatever `maxBytes` says.
-    const fits = isKnownToFit(response, Math.min(max, capOf(fiber)))
+    const fits = isKnownToFit(response, Math.min(SHORT_BYTES, max, capOf(fiber)))
     if (!fits && nodeRequestOf(response) === undefined) return collect(response, streamOf(response), max)
     return Effect.flatMap(
       fits ? response.arrayBuffer : cappedByNode(response, max),
