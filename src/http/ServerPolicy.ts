@@ -107,13 +107,13 @@ export const protect = <S extends Source>(policy: S, options: Options = {}): <E,
   R | source.ServicesOf<S> | HttpServerRequest | Scope.Scope
 > => {
   const { receiveTimeout = 30_000, sendTimeout = 30_000 } = checkNow("ServerPolicy", optionsSchema, options)
-  const choose = acrossHops(source.chooser(policy), options.trustCaller)
+  const route = acrossHops(source.chooser(policy), options.trustCaller)
   const guards = {
     crowding: new Crowding(),
     stalls: new StallGuard(sendTimeout),
     uploads: new UploadGuard(receiveTimeout)
   }
-  return (handler, site) => admit(handler, choose, guards, site) as never
+  return (handler, site) => admit(handler, route, guards, site) as never
 }
 
 const UNUSED = "ServerPolicy.layer protects no route. Give it to the routes' layer, or to HttpApiBuilder.layer, with " +

@@ -21,7 +21,6 @@ const BLAME_MARGIN_MILLIS = 10
  */
 export class Download implements Body {
   readonly response: HttpClientResponse
-  readonly bytes: Body["bytes"]
   private readonly source: HttpClientResponse
   /** Waits until the policy has let go, so that a reader's next request finds the permit free. */
   private readonly released: Effect.Effect<unknown>
@@ -31,6 +30,8 @@ export class Download implements Body {
   private readonly cutOff = Deferred.makeUnsafe<never, HttpClientError>()
   private readonly clock: BodyClock
   private readonly elements: Elements | undefined
+  private readonly maxBodySize: number | undefined
+  private whole: Body["bytes"] | undefined
   private claimed = false
 
   constructor(
@@ -44,8 +45,14 @@ export class Download implements Body {
     this.clock = clock
     this.source = source
     this.released = released
-    this.bytes = Effect.runSync(Effect.cached(clock.waitFor(collect(source, this.read(), maxBodySize))))
+    this.maxBodySize = maxBodySize
     this.response = new GuardedResponse(source, this)
+  }
+
+  get bytes(): Body["bytes"] {
+    return this.whole ??= Effect.runSync(
+      Effect.cached(this.clock.waitFor(collect(this.source, this.read(), this.maxBodySize)))
+    )
   }
 
   get stream(): Body["stream"] {

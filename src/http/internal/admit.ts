@@ -12,11 +12,11 @@ import type { AnyFiber } from "../../internal/runtime/clock.ts"
 import { ClientMistake, isFault, judgeCause, ServerFault, type Site } from "./answer.ts"
 import type { Crowding } from "./Crowding.ts"
 import { isExempt } from "./exempt.ts"
+import type { Route } from "./hops.ts"
 import { isIdempotentMethod } from "./idempotence.ts"
 import { watchPipelined } from "./pipelining.ts"
 import { answerProblem } from "./problems.ts"
 import { isAwaitedUnwatched, type StallGuard } from "./sending.ts"
-import type { Apply } from "./source.ts"
 import type { UploadGuard } from "./UploadGuard.ts"
 
 type Response = HttpServerResponse.HttpServerResponse
@@ -36,7 +36,7 @@ export interface Guards {
 /** Runs a handler under its policy, and keeps the permits until the request's Scope closes after the last byte. */
 export const admit = <E, R>(
   handler: Handler<E, R>,
-  choose: (request: HttpServerRequest) => Apply,
+  route: Route,
   { crowding, stalls, uploads }: Guards,
   site: Site | undefined
 ): Handler<E, R> =>
@@ -77,7 +77,7 @@ export const admit = <E, R>(
       const repeat = HttpMethod.hasBody(request.method) || request.headers.upgrade !== undefined
         ? "never"
         : "concurrently"
-      return Effect.matchCauseEffect(Effect.provideService(choose(request)(work), Repeat, repeat), {
+      return Effect.matchCauseEffect(route(request, work, repeat), {
         onSuccess: (answer): Handler<E, R> =>
           answer instanceof ClientMistake ? Effect.failCause(answer.cause) : send(answer),
         onFailure: (cause): Handler<E, R> => {

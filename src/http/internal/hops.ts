@@ -64,16 +64,22 @@ const claimBody = <A>(answer: A, { headers }: HttpServerRequest): A => {
   return HttpServerResponse.setHeaders(HttpServerResponse.setBody(answer, body), answer.headers) as A
 }
 
+/** Runs a request's handler under its route's policies. `repeat` says whether they may run it again. */
+export type Route = <A, E, R>(
+  request: HttpServerRequest,
+  handler: Effect.Effect<A, E, R>,
+  repeat: Repeat
+) => Effect.Effect<A, E, R>
+
 /** Adds to a route's policies what its callers say, if they are trusted, and what they need to be told. */
 export const acrossHops = (
   choose: (request: HttpServerRequest) => Apply,
   trustCaller: boolean | undefined
-): (request: HttpServerRequest) => Apply => {
+): Route => {
   const incoming = trustCaller === true ? new Incoming() : undefined
-  return (request) => (handler) =>
+  return (request, handler, repeat) =>
     Effect.withFiber((caller) => {
       const forbid = forbidOnce(caller.context)
-      const repeat = caller.getRef(Repeat)
       let started = false
       let spent = false
       const claimed = incoming === undefined ? handler : Effect.map(handler, (answer) => claimBody(answer, request))
@@ -85,9 +91,8 @@ export const acrossHops = (
         spent = true
         forbid()
       }
-      let context = Context.add(caller.context, OnSpent, onSpent)
       // The route's own retry would multiply the attempts as much as its client's.
-      if (repeat === "concurrently") context = Context.add(context, Repeat, () => spent ? "never" : repeat)
+      const context = Context.add(Context.add(caller.context, OnSpent, onSpent), Repeat, () => spent ? "never" : repeat)
       return Effect.updateContext(incoming?.around(request.headers, guarded) ?? guarded, () => context as never)
     })
 }
