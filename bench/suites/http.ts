@@ -37,17 +37,26 @@ const listen = (server: Http.Server) =>
 
 const NodeClient = NodeHttpClient.layerNodeHttpOptions({ keepAlive: true })
 
-const clientCase = (title: string, bytes: number, load: Load): Case => {
+type Send = (response: Http.ServerResponse, body: Buffer) => unknown
+
+const withLength: Send = (response, body) => response.end(body)
+
+const chunked: Send = (response, body) => response.writeHead(200, { "transfer-encoding": "chunked" }).end(body)
+
+const clientCase = (title: string, bytes: number, load: Load, send = withLength): Case => {
   const body = Buffer.alloc(bytes, "x")
   const against = (trial: (url: string) => () => Promise<Trial>) => async () =>
-    trial(await listen(Http.createServer((_, response) => response.end(body))))()
-  type Get = (client: HttpClient.HttpClient) => (url: string) => Effect.Effect<unknown, unknown, Api>
+    trial(await listen(Http.createServer((_, response) => send(response, body))))()
+  type Get = (
+    client: HttpClient.HttpClient,
+    api: Api["Service"]
+  ) => (url: string) => Effect.Effect<unknown, unknown, Api>
   const effect = (layer: Layer.Layer<HttpClient.HttpClient>, make: Get) =>
     against((url) =>
       effectTrial<never, HttpClient.HttpClient | Api>(
         load,
-        HttpClient.HttpClient.useSync((client) => {
-          const get = make(client)
+        Effect.gen(function*() {
+          const get = make(yield* HttpClient.HttpClient, yield* Api)
           return () => get(url)
         }),
         Layer.merge(layer, Api.layer)
@@ -56,17 +65,19 @@ const clientCase = (title: string, bytes: number, load: Load): Case => {
   const whole = <E, R>(client: HttpClient.HttpClient.With<E, R>) => (url: string) =>
     Effect.flatMap(client.get(url), (response) => response.arrayBuffer)
   const buffered: Get = (client) => whole(ClientPolicy.protect(Api)(client))
-  const streaming: Get = (client) => {
-    const guarded = ClientPolicy.protectStreaming(Api)(client)
-    return (url) => Stream.runDrain(Stream.unwrap(Effect.map(guarded.get(url), ({ stream }) => stream)))
-  }
+  const transformed: Get = (client, api) => whole(ClientPolicy.transform(api)(client))
+  const drained = <E, R>(client: HttpClient.HttpClient.With<E, R>) => (url: string) =>
+    Stream.runDrain(Stream.unwrap(Effect.map(client.get(url), ({ stream }) => stream)))
+  const streaming: Get = (client) => drained(ClientPolicy.protectStreaming(Api)(client))
   return {
     name: `HTTP client, ${title}`,
     unit: "ns/call",
     contenders: {
       "protect, Node client": effect(NodeClient, buffered),
-      "protectStreaming, Node client": effect(NodeClient, streaming),
+      "transform, Node client": effect(NodeClient, transformed),
       "bare Node client": effect(NodeClient, whole),
+      "protectStreaming, Node client": effect(NodeClient, streaming),
+      "bare Node client, as a Stream": effect(NodeClient, drained),
       "protect, fetch client": effect(FetchHttpClient.layer, buffered),
       "bare fetch client": effect(FetchHttpClient.layer, whole),
       "cockatiel around fetch": against((url) =>
@@ -133,8 +144,15 @@ const serverCase = (title: string, bytes: number, load: Load): Case => {
   }
 }
 
-export const cases: ReadonlyArray<Case> = [clientCase, serverCase].flatMap((make) => [
+const usual = (make: typeof serverCase) => [
   make("1 KB, 8 callers", 1000, { calls: 1600, callers: 8 }),
   make("1 KB, 80 callers", 1000, { calls: 1600, callers: 80 }),
-  make("1 MB, 8 callers", 1_000_000, { calls: 80, callers: 8 })
-])
+  // V8 collects after some tens of megabytes of buffers. A short round would depend on where that falls.
+  make("1 MB, 8 callers", 1_000_000, { calls: 240, callers: 8 })
+]
+
+export const cases: ReadonlyArray<Case> = [
+  ...usual(clientCase),
+  clientCase("30 KB chunked, 8 callers", 30_000, { calls: 1600, callers: 8 }, chunked),
+  ...usual(serverCase)
+]
