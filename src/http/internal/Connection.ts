@@ -39,7 +39,7 @@ export class Connection {
   close(exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> | undefined {
     const abort = this.hasEnded ? undefined : Scope.closeUnsafe(this.aborts, exit)
     const rest = Scope.closeUnsafe(this.scope, exit)
-    return abort !== undefined && rest !== undefined ? Effect.andThen(abort, rest) : abort ?? rest
+    return abort !== undefined && rest !== undefined ? Effect.ensuring(abort, rest) : abort ?? rest
   }
 
   /** The only request has ended by itself. To abort it would do nothing, and take a tenth of a short request's time. */
