@@ -47,7 +47,7 @@ export class Worker {
   constructor(settings: Settings) {
     this.settings = settings
     this.host = hosts[settings.isolation](settings, {
-      onMessage: (message) => this.receive(message),
+      onMessage: (message) => Array.isArray(message) && this.receive(message as never),
       onBroken: () => this.killHost(),
       onExit: (exit) => this.onExit(exit)
     })

@@ -1,8 +1,7 @@
 import { spawn } from "node:child_process"
 import type { Socket } from "node:net"
 import { Worker } from "node:worker_threads"
-import { CHANNEL_FD, overPipe, overPort, type Send } from "../worker/channel.ts"
-import type { FromWorker, ToWorker } from "../worker/messages.ts"
+import type { ToWorker } from "../worker/messages.ts"
 import { bootstrap, LEADS_GROUP, LIFELINE_FD } from "./bootstrap.ts"
 import { processFlags, startWithOwnHeap, threadLimits, withoutHeapFlags } from "./heapFlags.ts"
 import type { Settings } from "./options.ts"
@@ -15,14 +14,16 @@ export interface HostExit {
 
 /** The process or thread that a worker runs in. */
 export interface Host {
-  readonly send: Send<ToWorker>
+  /** Throws if the message cannot be copied. */
+  readonly send: (message: ToWorker) => void
   readonly kill: () => void
   /** Whether it keeps the parent's event loop alive. */
   readonly keepAlive: (on: boolean) => void
 }
 
 export interface HostEvents {
-  readonly onMessage: (message: FromWorker) => void
+  /** A task may post messages of its own, which arrive as anything. */
+  readonly onMessage: (message: unknown) => void
   /** It can take no more tasks, though it may not have ended yet. */
   readonly onBroken: () => void
   /** Called once, when nothing of the worker runs any more. */
@@ -42,12 +43,10 @@ const HEAP_EXHAUSTED = /FATAL ERROR: .*heap out of memory|Fatal JavaScript (OOM|
 /** How long a dead worker's last output may take, should a daemon that it started hold the pipe open. */
 const LAST_OUTPUT_MILLIS = 250
 
-const startProcess: Start = (settings, events) => {
-  const { onBroken, onExit } = events
+const startProcess: Start = (settings, { onBroken, onExit, onMessage }) => {
   const child = spawn(process.execPath, [...processFlags(settings), "--eval", bootstrap(settings)], {
     env: withoutHeapFlags({ ...process.env, ...settings.env }),
-    // Node's own channel is there only for tasks that call `process.send`.
-    stdio: ["ignore", "inherit", "pipe", "ipc", "pipe", "overlapped"],
+    stdio: ["ignore", "inherit", "pipe", "ipc", "pipe"],
     serialization: "advanced",
     detached: LEADS_GROUP
   })
@@ -61,12 +60,11 @@ const startProcess: Start = (settings, events) => {
       // Nothing is left to kill.
     }
   }
-  child.on("error", (error) => child.pid === undefined && onExit({ detail: error.message }))
+  child.on("error", (error) => child.pid === undefined ? onExit({ detail: error.message }) : onBroken())
   if (child.pid === undefined) return { send: () => {}, kill, keepAlive: () => {} }
 
-  const channel = child.stdio.at(CHANNEL_FD) as Socket
-  const pipes = [child.stderr, child.stdio[LIFELINE_FD], channel] as Array<Socket>
-  child.channel?.unref()
+  const pipes = [child.stderr, child.stdio[LIFELINE_FD]] as Array<Socket>
+  child.on("message", onMessage).channel?.unref()
   for (const pipe of pipes) pipe.on("error", () => {}).unref()
   let overMemoryLimit = false
   child.stdio[LIFELINE_FD]!.on("data", () => overMemoryLimit = true)
@@ -90,11 +88,10 @@ const startProcess: Start = (settings, events) => {
       })
     })
   })
-  return { send: overPipe(channel, events), kill, keepAlive: (on) => on ? child.ref() : child.unref() }
+  return { send: (message) => void child.send(message), kill, keepAlive: (on) => on ? child.ref() : child.unref() }
 }
 
-const startThread: Start = (settings, events) => {
-  const { onBroken, onExit } = events
+const startThread: Start = (settings, { onBroken, onExit, onMessage }) => {
   const thread = startWithOwnHeap(() => new Worker(bootstrap(settings), {
     eval: true,
     env: { ...process.env, ...settings.env },
@@ -102,7 +99,7 @@ const startThread: Start = (settings, events) => {
     resourceLimits: threadLimits(settings)
   }))
   let thrown: NodeJS.ErrnoException | undefined
-  thread.on("error", (error) => {
+  thread.on("message", onMessage).on("messageerror", onBroken).on("error", (error) => {
     thrown = error
     onBroken()
   })
@@ -112,7 +109,7 @@ const startThread: Start = (settings, events) => {
       detail: thrown === undefined ? `it exited with code ${code}` : `it threw ${String(thrown).slice(0, TAIL_LENGTH)}`
     }))
   return {
-    send: overPort(thread, events),
+    send: (message) => thread.postMessage(message),
     kill: () => void thread.terminate(),
     keepAlive: (on) => on ? thread.ref() : thread.unref()
   }

@@ -9,11 +9,9 @@ import type * as RpcMessage from "effect/rpc/RpcMessage"
 import type * as RpcSerialization from "effect/rpc/RpcSerialization"
 import * as RpcServer from "effect/rpc/RpcServer"
 import * as Schema from "effect/Schema"
-import { Socket } from "node:net"
 import { isMainThread, parentPort, type Transferable } from "node:worker_threads"
 import { trackFiber } from "../../../internal/extension/calls.ts"
 import { withStacks } from "../../../internal/runtime/rpc.ts"
-import { CHANNEL_FD, overPipe, overPort, type Send } from "./channel.ts"
 import { type Limits, LIMITS_KEY, makeMemoryMonitor } from "./memory.ts"
 import type { FromWorker, ToWorker } from "./messages.ts"
 import { PendingPromises, trackPromises } from "./PendingPromises.ts"
@@ -56,9 +54,15 @@ const crash = (cause: Cause.Cause<unknown>): void =>
     throw new Error(`WorkerPool.serve failed: ${Cause.pretty(cause)}`)
   })
 
-const connect = (onMessage: (message: ToWorker) => void): Send<FromWorker> => {
-  const receiver = { onMessage, onBroken: (error: unknown) => crash(Cause.die(error)) }
-  return parentPort === null ? overPipe(new Socket({ fd: CHANNEL_FD }), receiver) : overPort(parentPort, receiver)
+/** Throws if the message cannot be copied. Only a thread can hand over `transfers`. */
+const send = (message: FromWorker, transfers?: ReadonlyArray<Transferable>): void =>
+  parentPort === null ? void process.send!(message) : parentPort.postMessage(message, transfers)
+
+const listen = (onMessage: (message: ToWorker) => void): void => {
+  const parent = (parentPort ?? process) as NodeJS.EventEmitter
+  parent.on("message", onMessage)
+  // The parent would wait for ever for the answer to a message that was lost.
+  parent.on("messageerror", (error) => crash(Cause.die(error)))
 }
 
 const toRpc = (message: Exclude<ToWorker, readonly ["Close"]>): RpcMessage.FromClientEncoded => {
@@ -82,7 +86,6 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
   if (limits === undefined) return yield* Effect.die("not in a worker: only a pool's entry may call it")
   const memory = makeMemoryMonitor(limits)
   const runFork = Effect.runForkWith(yield* Effect.context<never>())
-  let send: Send<FromWorker>
   let current: Task | undefined
   yield* trackPromises
 
@@ -120,7 +123,7 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
   }).pipe(Effect.provideService(RpcServer.Protocol, {
     run: (receive) =>
       Effect.withFiber((fiber) => {
-        send = connect((message) => {
+        listen((message) => {
           if (message[0] === "Close") return fiber.interruptUnsafe()
           if (message[0] === "Interrupt" && current !== undefined) current.interrupted = true
           runFork(Effect.suspend(() => receive(CLIENT, toRpc(message)))).addObserver(onReceived)
