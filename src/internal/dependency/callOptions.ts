@@ -30,6 +30,29 @@ export interface CheckedCall extends CallSettings {
   readonly onLate: CallInput["onLate"]
 }
 
+/** It is a class for the same reason as a gate's `Waiting`. */
+class ParsedCall implements CheckedCall {
+  readonly claim: ClaimInput
+  readonly idempotent: boolean
+  readonly timeout: number | undefined
+  readonly deadline: number | undefined
+  readonly retry: boolean | undefined
+  readonly hedge: boolean | undefined
+  readonly cost: unknown
+  readonly onLate: CallInput["onLate"]
+
+  constructor(input: CallInput, idempotent: boolean) {
+    this.claim = input
+    this.idempotent = input.idempotent ?? idempotent
+    this.timeout = millisOf(input.timeout)
+    this.deadline = millisOf(input.deadline)
+    this.retry = input.retry
+    this.hedge = input.hedge
+    this.cost = input.cost
+    this.onLate = input.onLate
+  }
+}
+
 const FLAGS = ["idempotent", "retry", "hedge"] as const
 
 const millisOf = (input: unknown): number | undefined => input === undefined ? undefined : parseMillis(input) ?? NaN
@@ -37,9 +60,8 @@ const millisOf = (input: unknown): number | undefined => input === undefined ? u
 /** The checked options, or what is wrong with them. */
 export const checkCall = (rules: CallRules, input: CallInput, idempotent: boolean): CheckedCall | Error => {
   if (typeof input !== "object" || input === null) return invalidCall(rules, "options", "an object", input)
-  const { cost, hedge, onLate, retry } = input
-  const timeout = millisOf(input.timeout)
-  const deadline = millisOf(input.deadline)
+  const call = new ParsedCall(input, idempotent)
+  const { deadline, onLate, timeout } = call
   const flag = FLAGS.find((field) => typeof (input[field] ?? false) !== "boolean")
   if (flag !== undefined) return invalidCall(rules, flag, "true or false", input[flag])
   if (timeout !== undefined && !(timeout > 0)) {
@@ -49,6 +71,5 @@ export const checkCall = (rules: CallRules, input: CallInput, idempotent: boolea
     return invalidCall(rules, "deadline", "a duration of zero or more", input.deadline)
   }
   if (onLate !== undefined && typeof onLate !== "function") return invalidCall(rules, "onLate", "a function", onLate)
-  return checkClaim(rules, input) ??
-    { claim: input, idempotent: input.idempotent ?? idempotent, timeout, deadline, retry, hedge, cost, onLate }
+  return checkClaim(rules, input) ?? call
 }

@@ -3,16 +3,23 @@ import * as Formatter from "effect/Formatter"
 
 export const PRIORITIES = ["high", "normal", "low"] as const
 
-/** Whose call it is, and what it asks for. */
-export interface Claim {
+/** Whose call it is, and what it asks for. It is a class for the same reason as a gate's `Waiting`. */
+export class Claim {
   readonly key: string | undefined
   readonly partition: string | undefined
   /** An index into `PRIORITIES`. */
   readonly rank: number
   readonly weight: number
+
+  constructor(key: string | undefined, partition: string | undefined, rank: number, weight: number) {
+    this.key = key
+    this.partition = partition
+    this.rank = rank
+    this.weight = weight
+  }
 }
 
-export const PLAIN: Claim = { key: undefined, partition: undefined, rank: 1, weight: 1 }
+export const PLAIN: Claim = new Claim(undefined, undefined, 1, 1)
 
 /** A claim as users write it. */
 export interface ClaimInput {
@@ -26,12 +33,12 @@ export const CLAIM_FIELDS: ReadonlyArray<string> = ["partition", "key", "weight"
 
 /** The claim of a call that says `input`, inside work whose claim is `outer`. */
 export const overlay = (outer: Claim, { key, partition, priority, weight }: ClaimInput): Claim =>
-  key === undefined && partition === undefined && priority === undefined && weight === undefined ? outer : {
-    key: key === undefined ? outer.key : String(key),
-    partition: partition ?? outer.partition,
-    rank: priority === undefined ? outer.rank : PRIORITIES.indexOf(priority),
-    weight: weight ?? 1
-  }
+  key === undefined && partition === undefined && priority === undefined && weight === undefined ? outer : new Claim(
+    key === undefined ? outer.key : String(key),
+    partition ?? outer.partition,
+    priority === undefined ? outer.rank : PRIORITIES.indexOf(priority),
+    weight ?? 1
+  )
 
 /** What a `with` accepts. */
 export interface CallRules {

@@ -1,6 +1,6 @@
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import type { AnyFiber } from "../runtime/clock.ts"
 import { type AnyEffect, setContext } from "../runtime/fibers.ts"
 import { onExitFromHere } from "../runtime/handlers.ts"
@@ -69,10 +69,11 @@ export const trackFiber = (fiber: AnyFiber, resource: Resource): void => {
 
 /** Holds the enclosing permits until the Scope closes. */
 export const holdInScope = (kind: HoldKind): Effect.Effect<void, never, Scope.Scope> =>
-  Effect.asVoid(Effect.acquireRelease(
-    Effect.withFiberSucceed((fiber) => new Hold(frameOf(fiber), kind)),
-    (hold) => Effect.sync(() => hold.release())
-  ))
+  Effect.uninterruptible(Effect.withFiber((fiber) => {
+    const scope = Context.getUnsafe(fiber.context, Scope.Scope)
+    const hold = new Hold(frameOf(fiber), kind)
+    return Scope.addFinalizer(scope, Effect.sync(() => hold.release()))
+  }))
 
 export const withoutFrames = <R>(context: Context.Context<R>): Context.Context<R> =>
   Reading.remove(CurrentFrame.remove(context))

@@ -17,7 +17,9 @@ export type Wrap = (work: AnyEffect) => AnyEffect
 export const asPolicy = <P>(wrap: Wrap, members?: Omit<P, typeof TypeId | "stream">): P => {
   const policy = wrap as Wrap & { [TypeId]: unknown; stream: (stream: AnyStream) => AnyStream }
   policy[TypeId] = variance
-  policy.stream = (stream) => streamUnder(wrap, stream)
+  // V8 puts a function that is assigned straight to a property in its old generation, where it would keep each `with`.
+  const stream = (source: AnyStream) => streamUnder(wrap, source)
+  policy.stream = stream
   return (members === undefined ? policy : Object.assign(policy, members)) as P
 }
 
