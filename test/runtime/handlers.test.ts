@@ -2,8 +2,15 @@
 import { assert, it } from "@effect/vitest"
 import { Cause, Effect, Exit, Fiber, Scheduler } from "effect"
 import { TestClock } from "effect/testing"
-import { catchFromHere, isUninterruptible, onExitFromHere } from "../../src/internal/runtime/handlers.ts"
+import {
+  catchFromHere,
+  maskedOnExitFromHere,
+  onExitFromHere,
+  waitFromHere
+} from "../../src/internal/runtime/handlers.ts"
 import { start, stateOf } from "../support.ts"
+
+const isUninterruptible = (fiber: Fiber.Fiber<unknown, unknown>) => maskedOnExitFromHere(fiber, () => undefined)
 
 it.effect("handlers apply to the effect that the step returns, innermost first, and to nothing after it", () =>
   Effect.gen(function*() {
@@ -55,4 +62,24 @@ it.effect("asking leaves the fiber as it was", () =>
     assert.deepStrictEqual(fibers.map(stateOf), ["interrupted", "pending"])
     yield* TestClock.adjust(1)
     assert.deepStrictEqual(fibers.map(stateOf), ["interrupted", "interrupted"])
+  }))
+
+it.effect("a wait can begin in a step, a continuation or an error handler, and can be interrupted", () =>
+  Effect.gen(function*() {
+    const fiber = yield* Effect.fiber
+    const wait = (value: string) => {
+      const callback = Effect.callback<string>((resume) => queueMicrotask(() => resume(Effect.succeed(value))))
+      return waitFromHere(fiber, callback) as typeof callback
+    }
+    assert.strictEqual(yield* Effect.withFiber(() => wait("step")), "step")
+    assert.strictEqual(yield* Effect.flatMap(Effect.yieldNow, () => wait("continuation")), "continuation")
+    assert.strictEqual(yield* Effect.catchCause(Effect.fail("boom"), () => wait("handler")), "handler")
+
+    const seen: Array<boolean> = []
+    const waiter = yield* start(Effect.withFiber((own) => {
+      maskedOnExitFromHere(own, (exit) => void seen.push(Exit.hasInterrupts(exit)))
+      return waitFromHere(own, Effect.callback(() => {})) as Effect.Effect<never>
+    }))
+    yield* Fiber.interrupt(waiter)
+    assert.deepStrictEqual(seen, [true])
   }))

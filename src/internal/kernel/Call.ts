@@ -6,7 +6,7 @@ import type { Reporter } from "../compartment/Reporter.ts"
 import { type AnyFiber, nowOn } from "../runtime/clock.ts"
 import type { AnyEffect, AnyExit } from "../runtime/fibers.ts"
 import * as Fibers from "../runtime/fibers.ts"
-import { isUninterruptible } from "../runtime/handlers.ts"
+import { waitFromHere } from "../runtime/handlers.ts"
 import type { Timer } from "../runtime/Timers.ts"
 import { CurrentFrame, Frame, type Overrides } from "./Frame.ts"
 import { Hold, whileStopping } from "./Hold.ts"
@@ -118,13 +118,12 @@ export class Call extends Frame implements Stage {
     return enter(work, fiber, this)
   }
 
-  /** Starts the work and waits for it. However that wait ends, the caller must then `leave`. */
-  run(work: AnyEffect, now: number): AnyEffect {
-    const masked = isUninterruptible(this.caller)
+  /** Starts the work and waits for it, as the last act of a step. However that wait ends, the caller must then `leave`. */
+  run(work: AnyEffect, now: number, masked: boolean): AnyEffect {
     this.shielded = masked && this.limit !== undefined
     this.start(work, now, masked && !this.shielded)
     if (this.exit !== undefined) return this.exit
-    if (!masked || this.shielded) return this.result()
+    if (!masked || this.shielded) return waitFromHere(this.caller, this.result())
     // The work may have interruptible parts of its own, so an interruption is passed on, but its result still counts.
     return Effect.flatMap(Effect.exit(Effect.interruptible(this.result())), () => {
       if (this.isRunning) this.worker!.interruptUnsafe(this.caller.id)

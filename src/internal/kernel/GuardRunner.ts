@@ -58,9 +58,7 @@ export class GuardRunner<Reason extends Tagged> implements Stage {
     const claim = claimFor(enclosing, guard.name)
     const decision = guard.decide(fiber, enclosing, this.claim === undefined ? claim : overlay(claim, this.claim))
     if (decision._tag === "Refuse") return refuse(guard.refusals, decision, fiber, enclosing)
-    const call = new GuardedCall(guard.refusals, use, fiber, enclosing, outer)
-    onExitFromHere(fiber, call.end.bind(call))
-    return call.follow(decision)
+    return new GuardedCall(guard.refusals, use, fiber, enclosing, outer).run(decision)
   }
 }
 

@@ -4,6 +4,7 @@ import * as Scope from "effect/Scope"
 import type { Tagged } from "../compartment/rejection.ts"
 import { type AnyFiber, clockOf, nowOn } from "../runtime/clock.ts"
 import { type AnyEffect, type AnyExit, isolated, setContext } from "../runtime/fibers.ts"
+import { maskedOnExitFromHere } from "../runtime/handlers.ts"
 import { Call } from "./Call.ts"
 import { CurrentFrame, firstLive, Frame, frameOf, isInside, isNoWait } from "./Frame.ts"
 import { Hold } from "./Hold.ts"
@@ -37,6 +38,7 @@ export class GuardedCall<Reason extends Tagged> {
   private readonly enclosing: Frame | undefined
   /** From a guard directly around this one. It hears only of a call that starts. */
   private readonly outer: Ticket | undefined
+  private isUninterruptible = false
   private waiting: Wait<Reason> | undefined = undefined
   private paused: Array<Frame> | undefined = undefined
   private taken: Call | TicketFrame | Ticket | undefined = undefined
@@ -55,7 +57,12 @@ export class GuardedCall<Reason extends Tagged> {
     this.outer = outer
   }
 
-  follow(decision: Decision<Reason>): AnyEffect {
+  run(decision: Decision<Reason>): AnyEffect {
+    this.isUninterruptible = maskedOnExitFromHere(this.caller, this.end.bind(this))
+    return this.follow(decision)
+  }
+
+  private follow(decision: Decision<Reason>): AnyEffect {
     switch (decision._tag) {
       case "Admit":
         return this.start(decision)
@@ -68,7 +75,7 @@ export class GuardedCall<Reason extends Tagged> {
     }
   }
 
-  end(exit: AnyExit): Effect.Effect<void> | undefined {
+  private end(exit: AnyExit): Effect.Effect<void> | undefined {
     const { taken, use } = this
     if (taken instanceof Call) {
       const leaving = taken.leave()
@@ -92,7 +99,7 @@ export class GuardedCall<Reason extends Tagged> {
       const limit = use instanceof Staged ? timeLimitOf(use.stage) : undefined
       const work = limit === undefined ? use : (use as unknown as Staged).work
       const call = this.taken = new Call(enclosing, caller, ticket, limit)
-      return call.run(work, ticket.admittedAt ?? nowOn(clockOf(caller)))
+      return call.run(work, ticket.admittedAt ?? nowOn(clockOf(caller)), this.isUninterruptible)
     }
     const frame = ticket.needs === "nothing" ? undefined : new TicketFrame(enclosing, caller, ticket)
     if (frame === undefined) enclosing?.attempt?.stepStarted(false)

@@ -3,7 +3,7 @@ import * as Exit from "effect/Exit"
 import { annotate, InShadow, type Reporter } from "../compartment/Reporter.ts"
 import { type AnyFiber, formatMillis, nowOn } from "../runtime/clock.ts"
 import type { AnyEffect } from "../runtime/fibers.ts"
-import { onExitFromHere } from "../runtime/handlers.ts"
+import { maskedOnExitFromHere } from "../runtime/handlers.ts"
 import { type Timer, Timers } from "../runtime/Timers.ts"
 import { Call, type Limit } from "./Call.ts"
 import { isOverdue } from "./deadline.ts"
@@ -81,8 +81,8 @@ export class TimeLimit implements Stage, Limit {
   enter(work: AnyEffect, caller: AnyFiber, enclosing: Frame | undefined): AnyEffect {
     if (this.millis === 0 || isOverdue(enclosing, caller)) return overdue(this.shared.reporter, enclosing)
     const call = new Call(enclosing, caller, undefined, this)
-    onExitFromHere(caller, () => call.leave())
-    return call.run(work, nowOn(call.clock))
+    const masked = maskedOnExitFromHere(caller, () => call.leave())
+    return call.run(work, nowOn(call.clock), masked)
   }
 }
 

@@ -10,10 +10,12 @@ import type { AnyEffect, AnyExit } from "./fibers.ts"
 
 type Primitive = Tracer.EffectPrimitive<AnyEffect>
 
+type ExitHandler = (exit: AnyExit) => Effect.Effect<void> | undefined
+
 const EVALUATE = "~effect/Effect/evaluate"
 
 /** As `Effect.onExitPrimitive`. */
-export const onExitFromHere = (fiber: AnyFiber, handler: (exit: AnyExit) => Effect.Effect<void> | undefined): void => {
+export const onExitFromHere = (fiber: AnyFiber, handler: ExitHandler): void => {
   const wrapper = Effect.onExitPrimitive(Effect.void as AnyEffect, handler) as unknown as Primitive
   wrapper[EVALUATE](fiber)
 }
@@ -31,9 +33,14 @@ const mask = Effect.uninterruptibleMask((restore) =>
   restore === Effect.interruptible ? unmask as unknown as AnyEffect : Effect.void
 ) as unknown as Primitive
 
-/** Effect tells this only to a mask, so it puts one on and takes it off again. */
-export const isUninterruptible = (fiber: AnyFiber): boolean => {
-  if (mask[EVALUATE](fiber) === Effect.void) return true
-  unmask[EVALUATE](fiber)
-  return false
+/** `onExitFromHere`, which also returns whether the fiber is uninterruptible. Effect tells that only to a mask. */
+export const maskedOnExitFromHere = (fiber: AnyFiber, handler: ExitHandler): boolean => {
+  const wasMasked = mask[EVALUATE](fiber) === Effect.void
+  onExitFromHere(fiber, handler)
+  if (!wasMasked) unmask[EVALUATE](fiber)
+  return wasMasked
 }
+
+/** Begins an `Effect.callback` in the present step, which has to return the result at once. */
+export const waitFromHere = (fiber: AnyFiber, callback: AnyEffect): AnyEffect =>
+  (callback as unknown as Primitive)[EVALUATE](fiber)
