@@ -13,6 +13,11 @@ interface FailedStep {
 /** More failures in a row than this come from concurrent steps, and not from the policies around one step. */
 const MAX_UNJUDGED = 16
 
+const partway = new WeakSet<object>()
+
+/** Marks a promise's error as that of only one part of it. What the parts before that one did is unknown. */
+export const markPartway = (error: object): void => void partway.add(error)
+
 /**
  * One run of work that may be repeated. It hears from each step inside it, a `Work` promise or a protected call, and
  * so knows whether the run has had an effect, whatever its last error says.
@@ -121,6 +126,7 @@ export class Attempt {
     if (failure === undefined) this.tookEffect = true
     else if (!isRejection(failure.error)) {
       this.recovered = false
+      if (isPromise && partway.has(failure.error as object)) this.tookEffect = true
       // Promises never nest, so an earlier failure is another step's.
       if (isPromise || this.unjudged?.length === MAX_UNJUDGED) this.judgeFailures()
       ;(this.unjudged ??= []).push({ error: failure.error, classifier })
