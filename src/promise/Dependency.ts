@@ -10,7 +10,6 @@ import type * as ManagedRuntime from "effect/ManagedRuntime"
 import * as Scope from "effect/Scope"
 import * as Dependency from "../Dependency.ts"
 import type * as Rejection from "../Rejection.ts"
-import * as Work from "../Work.ts"
 import { Bridge } from "./internal/Bridge.ts"
 
 /** What one call can decide. */
@@ -28,7 +27,7 @@ export interface Runner<Name extends string, O> {
    * the caller has left. Each retry calls `work` again.
    *
    * A `run` inside another gets the outer timeout only through `signal`, and needs a second permit. If it is refused,
-   * the outer one throws an error with that `cause`.
+   * the outer one throws an error with that `cause`. If it fails, the outer one is retried only if `idempotent`.
    */
   readonly run: <A>(work: (signal: AbortSignal) => PromiseLike<A>, options?: RunOptions<O>) => Promise<A>
   /** The same for an async iterable. `timeout` is for each element, and nothing is repeated after the first. */
@@ -61,9 +60,9 @@ const adapted = <A>(work: (signal: AbortSignal) => PromiseLike<A>): (signal: Abo
 const runnerOf = <Name extends string, O>(bridge: Bridge): Runner<Name, O> => ({
   run: (work, options) =>
     typeof work === "function"
-      ? bridge.run(Work.tryPromise({ try: adapted(work), catch: bridge.fromWork }), options)
+      ? bridge.run(adapted(work), options)
       : Promise.reject(new TypeError("run takes a function that starts the work, as in run(() => sdk.quote(order))")),
-  stream: (open, options) => bridge.stream(Work.fromAsyncIterable(open, bridge.fromWork), options),
+  stream: (open, options) => bridge.stream(open, options),
   refused: bridge.refused as Runner<Name, O>["refused"]
 })
 

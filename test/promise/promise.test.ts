@@ -170,6 +170,43 @@ it("work that has started is never called refused, although a call inside it was
   }
 })
 
+describe("with calls inside a call", () => {
+  const unsent = () => Object.assign(new Error("connect ECONNREFUSED"), { code: "ECONNREFUSED", syscall: "connect" })
+  const retry = { times: 2, baseDelay: 1 }
+
+  it.each([
+    ["as it is", (error: unknown) => error, false, 1],
+    ["as a cause", (cause: unknown) => new Error("No receipt", { cause }), false, 1],
+    ["by idempotent work", (error: unknown) => error, true, 3]
+  ])("an earlier one is repeated only if that is safe, when a later one's error is passed on %s", async (
+    _,
+    passOn,
+    idempotent,
+    expected
+  ) => {
+    const [orders, payments, mail] = [make("orders", { retry, idempotent }), make("payments", {}), make("mail", {})]
+    let charges = 0
+    const order = async () => {
+      await payments.run(async () => charges++)
+      await mail.run(() => Promise.reject(unsent())).catch((error) => Promise.reject(passOn(error)))
+    }
+    const streamed = async function*() {
+      yield await order()
+    }
+    await thrown(orders.run(order))
+    await thrown(collect(orders.stream(streamed)))
+    assert.strictEqual(charges, 2 * expected)
+  })
+
+  it("an error that an earlier call has thrown is no sign of one", async () => {
+    const mail = make("mail", { retry })
+    const error = unsent()
+    let attempts = 0
+    for (let call = 0; call < 2; call++) await thrown(mail.run(() => (attempts++, Promise.reject(error))))
+    assert.strictEqual(attempts, 6)
+  })
+})
+
 it("a wrapped function gets its signal, and one that returns a plain value succeeds", async () => {
   const delivery = make("delivery", {})
   assert.instanceOf(await delivery.run(async (...args) => args[0]), AbortSignal)

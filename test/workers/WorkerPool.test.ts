@@ -84,6 +84,12 @@ describe.each(["process", "thread"] as const)("a pool with %s isolation", (isola
       assert.include(yield* pool.stats, { started: 1 })
     }))
 
+  it.effect("leaves a worker the bytes that it has returned", () =>
+    Effect.gen(function*() {
+      const pool = yield* make({ isolation, size: 1 })
+      for (let i = 0; i < 2; i++) assert.deepStrictEqual([...yield* pool.run("Cached", undefined)], [7, 7, 7])
+    }))
+
   it.effect("copies values of any size exactly, and fails only the task whose value cannot be copied", () =>
     Effect.gen(function*() {
       const pool = yield* make({ isolation })

@@ -48,7 +48,7 @@ export const builtInVerdict = (error: unknown): Verdict | undefined => {
 }
 
 /** Whether `test` holds for the error or for one that it wraps. */
-const someInChain = (error: unknown, test: (error: unknown) => boolean, depth = 0): boolean =>
+export const someInChain = (error: unknown, test: (error: unknown) => boolean, depth = 0): boolean =>
   typeof error === "object" && depth <= MAX_DEPTH &&
   (test(error) || someInChain(field(error, "reason") ?? field(error, "cause"), test, depth + 1))
 

@@ -6,7 +6,7 @@ import type { AnyFiber } from "../runtime/clock.ts"
 
 export { setNewest } from "../collections/setNewest.ts"
 export { type Unenforced, unenforcedWithin } from "../dependency/observe/unenforced.ts"
-export { Attempt } from "../kernel/Attempt.ts"
+export { Attempt, markPartway } from "../kernel/Attempt.ts"
 export { DEFAULT_DRAIN } from "../kernel/drain.ts"
 export { asAttempt, holdInScope, trackFiber, withNoWait } from "../kernel/execution.ts"
 export { asPolicy, TypeId, type Wrap } from "../kernel/policy.ts"

@@ -10,6 +10,7 @@ import { runningRequest, type Whose } from "../../internal/extension/request.ts"
 import type * as Policy from "../../Policy.ts"
 import * as Work from "../../Work.ts"
 import { onAbort } from "./aborts.ts"
+import { nextCall, noteCaught, noteThrown } from "./nested.ts"
 
 export interface Options extends Whose {
   readonly signal?: AbortSignal | undefined
@@ -35,7 +36,7 @@ const liveSignal = ({ signal }: Options = {}): AbortSignal | undefined => {
   return signal
 }
 
-/** Runs Effects and Streams under a live dependency, for callers that speak in promises and signals. */
+/** Runs promises and async iterables under a live dependency, for callers that speak in promises and signals. */
 export class Bridge {
   readonly refused: (error: unknown) => boolean
   private readonly name: string
@@ -51,12 +52,9 @@ export class Bridge {
     this.service = Context.getUnsafe(context, dependency as unknown as Context.Key<never, Service>)
   }
 
-  readonly fromWork = (thrown: unknown): unknown => {
-    if (this.refused(thrown)) this.refusedInside.add(thrown as object)
-    return thrown
-  }
-
-  run<A>(work: Effect.Effect<A, unknown>, options: Options | undefined): Promise<A> {
+  run<A>(start: (signal: AbortSignal) => Promise<A>, options: Options | undefined): Promise<A> {
+    const call = nextCall()
+    const work = Work.tryPromise({ try: start, catch: (thrown) => this.fromWork(call, thrown) })
     return new Promise((resolve, reject) => {
       const signal = liveSignal(options)
       const fiber = Effect.runForkWith(this.context)(this.policyFor(options)(work))
@@ -66,12 +64,17 @@ export class Bridge {
       fiber.addObserver((exit) => {
         stopListening?.()
         if (exit._tag === "Success") resolve(exit.value)
-        else reject(this.errorOf(exit.cause, signal))
+        else reject(noteThrown(call, this.errorOf(exit.cause, signal)))
       })
     })
   }
 
-  stream<A>(source: Stream.Stream<A, unknown>, options: Options | undefined): AsyncIterable<A> {
+  stream<A>(
+    open: (signal: AbortSignal) => AsyncIterable<A> | PromiseLike<AsyncIterable<A>>,
+    options: Options | undefined
+  ): AsyncIterable<A> {
+    const call = nextCall()
+    const source = Work.fromAsyncIterable(open, (thrown) => this.fromWork(call, thrown))
     const signal = options?.signal
     const aborted = Effect.callback<never, unknown>((resume) =>
       signal && Effect.sync(onAbort(signal, () => resume(Effect.fail(signal.reason))))
@@ -80,9 +83,15 @@ export class Bridge {
       const stream = this.policyFor(options).stream(source)
       return liveSignal(options) === undefined ? stream : Stream.interruptWhen(stream, aborted)
     }).pipe(
-      Stream.catchCause((cause) => Stream.fail(this.errorOf(cause, signal))),
+      Stream.catchCause((cause) => Stream.fail(noteThrown(call, this.errorOf(cause, signal)))),
       Stream.toAsyncIterableWith(this.context)
     )
+  }
+
+  private fromWork(call: number, thrown: unknown): unknown {
+    if (this.refused(thrown)) this.refusedInside.add(thrown as object)
+    noteCaught(call, thrown)
+    return thrown
   }
 
   private policyFor(options: Options | undefined): Policy.Policy<unknown> {

@@ -9,17 +9,12 @@ import type * as RpcMessage from "effect/rpc/RpcMessage"
 import type * as RpcSerialization from "effect/rpc/RpcSerialization"
 import * as RpcServer from "effect/rpc/RpcServer"
 import * as Schema from "effect/Schema"
-import { isMainThread, parentPort, type Transferable } from "node:worker_threads"
+import { parentPort } from "node:worker_threads"
 import { trackFiber } from "../../../internal/extension/calls.ts"
 import { withStacks } from "../../../internal/runtime/rpc.ts"
 import { type Limits, LIMITS_KEY, makeMemoryMonitor } from "./memory.ts"
 import type { FromWorker, ToWorker } from "./messages.ts"
 import { PendingPromises, trackPromises } from "./PendingPromises.ts"
-
-interface Answer {
-  readonly message: FromWorker
-  readonly transfers: ReadonlyArray<Transferable> | undefined
-}
 
 /** The answer frees the parent's permit, so it is sent only when the last hold on the task is released. */
 class Task {
@@ -27,11 +22,11 @@ class Task {
   /** The parent has interrupted it, and so kills this worker if the answer takes longer than `killAfter`. */
   interrupted = false
   /** No closure: V8 puts one that is assigned to a property in the old generation, where it would keep the result. */
-  answer: Answer | undefined = undefined
+  answer: FromWorker | undefined = undefined
   isHeld = true
-  private readonly reply: (answer: Answer) => void
+  private readonly reply: (answer: FromWorker) => void
 
-  constructor(reply: (answer: Answer) => void) {
+  constructor(reply: (answer: FromWorker) => void) {
     this.reply = reply
   }
 
@@ -54,9 +49,9 @@ const crash = (cause: Cause.Cause<unknown>): void =>
     throw new Error(`WorkerPool.serve failed: ${Cause.pretty(cause)}`)
   })
 
-/** Throws if the message cannot be copied. Only a thread can hand over `transfers`. */
-const send = (message: FromWorker, transfers?: ReadonlyArray<Transferable>): void =>
-  parentPort === null ? void process.send!(message) : parentPort.postMessage(message, transfers)
+/** Throws if the message cannot be copied. */
+const send = (message: FromWorker): void =>
+  parentPort === null ? void process.send!(message) : parentPort.postMessage(message)
 
 const listen = (onMessage: (message: ToWorker) => void): void => {
   const parent = (parentPort ?? process) as NodeJS.EventEmitter
@@ -91,14 +86,14 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
 
   const checkMemory = Effect.map(memory.isNearLimit, (nearLimit) => send(["MemoryCheckEnded", nearLimit]))
 
-  const reply = ({ message, transfers }: Answer): void => {
+  const reply = (answer: FromWorker): void => {
     // The parent hears of a memory check before the reply, or it would hand this worker its next task at once.
     if (memory.needsCheck()) {
       send(["MemoryCheckStarted"])
       setImmediate(Effect.runFork, checkMemory)
     }
     try {
-      send(message, transfers)
+      send(answer)
     } catch (error) {
       // A reply that cannot be sent would leave the caller waiting for ever.
       send(["Defect", `Could not send the result: ${Cause.pretty(Cause.die(error))}`])
@@ -131,9 +126,9 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
         send(["Ready"])
         return Effect.never
       }),
-    send: (_, response, transfers) =>
+    send: (_, response) =>
       Effect.sync(() => {
-        const answer = { message: fromRpc(response), transfers } as Answer
+        const answer = fromRpc(response)
         if (current?.isHeld) current.answer ??= answer
         else reply(answer)
       }),
@@ -145,8 +140,8 @@ const server = Effect.fnUntraced(function*<Tasks extends Rpc.Any>(tasks: RpcGrou
     supportsAck: false,
     supportsNotifications: false,
     supportsSpanPropagation: true,
-    // A process can transfer nothing, and collecting transferables has a cost for each request.
-    supportsTransferables: !isMainThread
+    // To transfer a result would empty the worker's own copy, which it may have cached.
+    supportsTransferables: false
   }))
 })
 
