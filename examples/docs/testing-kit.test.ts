@@ -4,7 +4,6 @@ import { Bulkhead, CircuitBreaker } from "effect-bulkhead"
 import { Arrivals, Chaos, Check, FakeDependency, Simulation } from "effect-bulkhead/testing"
 import { Api, estimate, layer } from "./guide/shop.ts"
 
-// #region containment
 it.effect("checkout survives a slow courier", () =>
   Effect.gen(function*() {
     const courier = yield* FakeDependency.make({
@@ -22,7 +21,6 @@ it.effect("checkout survives a slow courier", () =>
     yield* Check.contained(result, { workload: "checkout", whileSick: "courier", p99: "50 millis" })
     yield* Check.noLeaks(result)
   }))
-// #endregion
 
 // #region by-hand
 it.effect("a call that ignores cancellation keeps its permit", () =>
