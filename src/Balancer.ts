@@ -98,8 +98,9 @@ export interface Balancer<Name extends string, Target, Each = {}, Adds = never, 
     ): Calls<Target, Errors<Name, Each> | Adds | Cause.TimeoutError, NoInfer<R>>
   }
   /**
-   * Replaces the members. A name that stays keeps its compartment, and a new one starts slowly. One that is gone gets no
-   * more calls, and closes once its work has ended, which this does not wait for.
+   * Replaces the members. A name that stays keeps its compartment, and a new one starts slowly. One that is gone starts
+   * no more work, and closes once its work has ended, which this does not wait for. When a queued call's turn comes, it
+   * gets the name's new value or, if the name is gone, goes to another member with no retry spent, and may queue there.
    *
    * A name that comes back gets no fresh limits. Its running work still counts, and so does what it has spent of a rate
    * limit, until the window has passed. One with an open circuit is kept while that is open, for five minutes at most.

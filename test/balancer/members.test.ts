@@ -58,7 +58,7 @@ it.effect.each(["least-loaded", "in-order"] as const)(
     }))
 )
 
-it.effect("a removed member gets no calls, finishes those it has however long they take, and then goes", () =>
+it.effect("a removed member starts no calls, finishes those that run however long they take, and then goes", () =>
   seeded(Effect.gen(function*() {
     const { call } = upstreams({ a: Effect.as(Effect.sleep("1 minute"), "a") })
     const bulkhead = { limit: 1, queue: { size: 1, maxWait: "1 hour" } } as const
@@ -68,7 +68,7 @@ it.effect("a removed member gets no calls, finishes those it has however long th
     assert.strictEqual(yield* replicas.run(call), "b")
     assert.strictEqual(yield* stateOfMember("search/a"), "removed")
     yield* TestClock.adjust("2 minutes")
-    assert.deepStrictEqual(yield* Fiber.joinAll(callers), ["a", "a"])
+    assert.deepStrictEqual(yield* Fiber.joinAll(callers), ["a", "b"])
     assert.deepStrictEqual(yield* names, ["search", "search/b"])
   })))
 

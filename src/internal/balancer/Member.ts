@@ -9,6 +9,7 @@ export interface Listener {
   /** It has fallen sick, or has recovered. */
   onChange(): void
   onIdle(member: Member): void
+  refuse(reason: "NoMembers", caller: undefined): AnyRejection
 }
 
 /** A member's policies, which last as long as its name does. */
@@ -33,7 +34,7 @@ export class Member implements Compartment, Resource {
   /** What the work is given. */
   target: unknown
   health: Health
-  /** It gets no new calls, and closes when its last has ended. So it is, too, until it has joined. */
+  /** It starts no more calls, and closes when its last has ended. So it is, too, until it has joined. */
   isRemoved = true
   /** Its calls that have not ended: waiting, running or abandoned. */
   active = 0
@@ -56,6 +57,11 @@ export class Member implements Compartment, Resource {
   onChange(): void {
     if (this.health.isSick) this.totals.ejections++
     this.listener.onChange()
+  }
+
+  /** For a call that it admits after its removal. That call goes to another member, so this is not counted. */
+  refuseAsRemoved(): AnyRejection {
+    return this.listener.refuse("NoMembers", undefined)
   }
 
   release(): void {

@@ -58,7 +58,7 @@ export class Route extends Step implements Detour {
     return Math.max(member.health.pausedUntil, this.notBefore?.get(member) ?? -Infinity)
   }
 
-  private search(fiber: AnyFiber, frame: Frame | undefined): Search {
+  private search(fiber: AnyFiber, frame: Frame | undefined, lostMember = false): Search {
     const { members, visits } = this
     const clock = clockOf(fiber)
     const now = nowOn(clock)
@@ -79,7 +79,9 @@ export class Route extends Step implements Detour {
         fresh.filter((member) => !isWell(member) && !isPaused(member)),
         again.filter((member) => member !== last),
         again.filter((member) => member === last),
-        fresh.filter(isPaused)
+        fresh.filter(isPaused),
+        // A call whose member was removed has no refusal to give its caller, so any member is better than none.
+        lostMember ? members.current.filter((member) => used.has(member) && !again.includes(member)) : []
       ],
       members.pick,
       !isNoWait(frame, fiber),
@@ -108,6 +110,8 @@ export class Route extends Step implements Detour {
       if (!isRejection(error)) return this.failed(visit, cause)
       if (visit.hasStarted) return this.refusedInside(visit, error as AnyRejection, cause)
       this.visits.splice(this.visits.indexOf(visit), 1)
+      // The search so far knows none of the members that took this one's place.
+      if (visit.cameTooLate || member.isRemoved) return this.next(this.search(fiber, frame, true), fiber, frame)
       search ??= this.search(fiber, frame)
       search.refused(member, mayQueue, error as AnyRejection)
       return this.next(search, fiber, frame)

@@ -1,4 +1,5 @@
 import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
 import { retryAfterOf } from "../compartment/knownErrors.ts"
 import { isRejection } from "../compartment/rejection.ts"
 import { annotate } from "../compartment/Reporter.ts"
@@ -26,9 +27,12 @@ export class Visit extends Frame {
   readonly member: Member
   /** The member may make it wait for admission. */
   readonly mayQueue: boolean
-  readonly target: unknown
+  /** The member's target when the work starts. */
+  target: unknown = undefined
+  /** The member had been removed by the time that it admitted the call. */
+  cameTooLate = false
   /** That of the target, which the member may replace meanwhile. */
-  private readonly health: Health
+  private health: Health
   /** Inside the member's call, where abandoned work keeps it. */
   private inside: Frame | undefined = undefined
   private ownAttempt: Attempt | undefined = undefined
@@ -40,7 +44,6 @@ export class Visit extends Frame {
     super(enclosing, caller)
     this.member = member
     this.mayQueue = mayQueue
-    this.target = member.target
     this.health = member.health
   }
 
@@ -76,11 +79,16 @@ export class Visit extends Frame {
   }
 
   start(work: Work, fiber: AnyFiber, enclosing: Frame | undefined): AnyEffect {
+    const { member } = this
     if (this.startedAt === undefined) {
+      this.cameTooLate = member.isRemoved
+      if (this.cameTooLate) return Effect.fail(member.refuseAsRemoved())
+      this.target = member.target
+      this.health = member.health
       this.health.started(this.startedAt = nowOn(this.clock))
-      this.member.waiting--
-      this.member.totals.calls++
-      annotate(this.caller, "balancer.member", this.member.name)
+      member.waiting--
+      member.totals.calls++
+      annotate(this.caller, "balancer.member", member.name)
     }
     // Only the member's own policies were told not to wait. Those in the work wait as the caller's would.
     const noWait = isNoWait(this, this.caller)
