@@ -75,8 +75,9 @@ export interface Options<S extends Schema.Constraint, A, E, R, R2 = never, Lost 
   /**
    * If false, a job runs again only when its error shows that it had no effect. Default: true.
    *
-   * Such a job is `Failed` after any other error, a drain or a lost process. A run has had an effect once a `Work`
-   * promise or a protected call inside it has succeeded, or has failed in a way that may have taken effect.
+   * A drain that finds it waiting for admission counts as a refusal. Any other error or drain, or a lost process, makes
+   * it `Failed`. A run has had an effect once a `Work` promise or a protected call inside it has succeeded, or has failed
+   * or been interrupted in a way that may have taken effect.
    */
   readonly idempotent?: boolean | undefined
   /** Default: 10. */

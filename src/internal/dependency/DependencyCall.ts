@@ -129,7 +129,7 @@ class DependencyCall implements CallInfo, Listed, Resource {
   finish(exit: AnyExit): undefined {
     this.pipeline.calls.countOutcome(exit, this.caller)
     if (this.frame === undefined) return
-    this.enclosing?.attempt?.stepEnded(false, exit, this.classifier)
+    this.enclosing?.attempt?.stepEnded(false, exit, this.caller, this.classifier)
     this.frame.end()
   }
 

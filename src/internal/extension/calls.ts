@@ -8,7 +8,7 @@ export { setNewest } from "../collections/setNewest.ts"
 export { type Unenforced, unenforcedWithin } from "../dependency/observe/unenforced.ts"
 export { Attempt, markPartway } from "../kernel/Attempt.ts"
 export { DEFAULT_DRAIN } from "../kernel/drain.ts"
-export { asAttempt, holdInScope, trackFiber, withNoWait } from "../kernel/execution.ts"
+export { asAttempt, holdInScope, trackFiber, watchForStop, withNoWait } from "../kernel/execution.ts"
 export { asPolicy, TypeId, type Wrap } from "../kernel/policy.ts"
 export { Repeat } from "../kernel/Repeat.ts"
 export {

@@ -2,13 +2,18 @@ import type * as Exit from "effect/Exit"
 import type { Classifier, Verdict } from "../compartment/Classifier.ts"
 import { builtInVerdict } from "../compartment/knownErrors.ts"
 import { isRejection } from "../compartment/rejection.ts"
+import type { AnyFiber } from "../runtime/clock.ts"
 import { failureOf } from "./outcome.ts"
+import { isWithdrawal } from "./withdrawal.ts"
 
 interface FailedStep {
   readonly error: unknown
   /** That of the dependency or retry that the step went through, if any. */
   readonly classifier: Classifier | undefined
 }
+
+/** A call inside an attempt has begun to wait for admission, or was interrupted while it did. */
+type WaitEvent = "began" | "withdrew"
 
 /** More failures in a row than this come from concurrent steps, and not from the policies around one step. */
 const MAX_UNJUDGED = 16
@@ -29,6 +34,8 @@ export class Attempt {
   isIdempotent: boolean
   /** When its first `Call` started. */
   startedAt: number | undefined = undefined
+  /** Only declared, so that the many attempts with no listener have no field for one. */
+  declare onWait?: (event: WaitEvent) => void
   private readonly classifier: Classifier
   private enclosing: Attempt | undefined
   /** The highest number that this attempt or a hedge of it has. */
@@ -106,6 +113,11 @@ export class Attempt {
     this.enclosing?.markDrained()
   }
 
+  tellOfWait(event: WaitEvent): void {
+    this.onWait?.(event)
+    this.enclosing?.tellOfWait(event)
+  }
+
   /** Lets go of the enclosing attempt, or background fibers that fork one another would keep an ever longer chain. */
   end(): void {
     this.enclosing = undefined
@@ -118,12 +130,13 @@ export class Attempt {
     this.enclosing?.stepStarted(isPromise)
   }
 
-  stepEnded(isPromise: boolean, exit: Exit.Exit<unknown, unknown>, classifier?: Classifier): void {
+  /** `fiber` is the one that ran a protected call's work. */
+  stepEnded(isPromise: boolean, exit: Exit.Exit<unknown, unknown>, fiber?: AnyFiber, classifier?: Classifier): void {
     this.pendingSteps--
     if (isPromise) this.pendingPromises--
     const failure = exit._tag === "Success" ? undefined : failureOf(exit.cause)
-    if (exit._tag === "Success") this.recovered = true
-    if (failure === undefined) this.tookEffect = true
+    if (exit._tag === "Success") this.recovered = this.tookEffect = true
+    else if (failure === undefined) this.tookEffect ||= !isWithdrawal(exit, fiber)
     else if (!isRejection(failure.error)) {
       this.recovered = false
       if (isPromise && partway.has(failure.error as object)) this.tookEffect = true
@@ -131,7 +144,7 @@ export class Attempt {
       if (isPromise || this.unjudged?.length === MAX_UNJUDGED) this.judgeFailures()
       ;(this.unjudged ??= []).push({ error: failure.error, classifier })
     }
-    this.enclosing?.stepEnded(isPromise, exit, classifier ?? this.classifier)
+    this.enclosing?.stepEnded(isPromise, exit, fiber, classifier ?? this.classifier)
   }
 
   /** What the user's options say about the attempt's error: its own, or those of a dependency that it came through. */
@@ -160,6 +173,12 @@ export class Attempt {
     if (this.tookEffect || this.pendingSteps > 0) return false
     const steps = this.unjudged?.map((step) => step.error) ?? []
     return !this.leavesDoubt(isRejection(error) ? steps : [...steps, error])
+  }
+
+  /** For an attempt that has ended with no error of its own: whether its steps surely changed nothing. */
+  stepsHadNoEffect(): boolean {
+    this.judgeFailures()
+    return !this.tookEffect && this.pendingSteps === 0
   }
 
   /** An error that the user has judged speaks for those before it, as it is the same failure under another name. */

@@ -15,6 +15,7 @@ import { type Outcome, outcomeOf } from "./outcome.ts"
 import { PendingPromise, PromiseWork } from "./PromiseWork.ts"
 import { enter, type Stage, staged } from "./Step.ts"
 import type { Ticket } from "./Ticket.ts"
+import { withdrawWith } from "./withdrawal.ts"
 
 /** How long a call may run, and what to do when that time is up. */
 export interface Limit {
@@ -143,8 +144,7 @@ export class Call extends Frame implements Stage {
 
   /** Interrupts the work, and waits for it unless it may be left behind. */
   leave(): Effect.Effect<void> | undefined {
-    if (this.exit === undefined) this.interrupt()
-    return this.exit === undefined ? Effect.asVoid(Effect.exit(this.result())) as Effect.Effect<void> : undefined
+    return this.exit === undefined ? this.leaveEarly() : undefined
   }
 
   override interrupt(answer?: AnyExit): void {
@@ -197,7 +197,7 @@ export class Call extends Frame implements Stage {
   }
 
   finish(exit: AnyExit): void {
-    const { stop } = this
+    const { stop, worker } = this
     this.timer?.cancel()
     const now = this.ticket === undefined ? undefined : nowOn(this.clock)
     if (stop === undefined) this.settle(outcomeOf(exit), exit, now)
@@ -207,7 +207,14 @@ export class Call extends Frame implements Stage {
     this.worker = this.promise = this.timer = undefined
     // A background fiber keeps this frame, which must not keep the frames before it.
     this.callerContext = Context.empty()
-    if (this.exit === undefined) this.answer(exit)
+    if (this.exit === undefined) this.answer(exit, worker)
+  }
+
+  private leaveEarly(): Effect.Effect<void> | undefined {
+    const { caller, worker } = this
+    this.interrupt()
+    if (this.exit !== undefined) return withdrawWith(worker, caller)
+    return Effect.map(Effect.exit(this.result()), () => withdrawWith(worker, caller)) as Effect.Effect<void>
   }
 
   private settle(outcome: Outcome, exit?: AnyExit, now?: number): void {
@@ -249,11 +256,11 @@ export class Call extends Frame implements Stage {
     }
   }
 
-  private answer(exit: AnyExit): void {
+  private answer(exit: AnyExit, worker?: AnyFiber): void {
     const { listener } = this
     this.exit = this.stop?.answer ?? exit
     this.listener = undefined
-    if (this.isStep) this.attempt?.stepEnded(false, this.exit)
+    if (this.isStep) this.attempt?.stepEnded(false, this.exit, worker)
     if (listener !== undefined) Fibers.isolated(listener, this.exit)
   }
 }

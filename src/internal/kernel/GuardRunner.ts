@@ -37,7 +37,7 @@ export class GuardRunner<Reason extends Tagged> implements Stage {
       return work.stage.acquire(work.work, fiber, enclosing, ticket)
     }
     enclosing?.attempt?.stepStarted(false)
-    onExitFromHere(fiber, (exit) => settle(ticket, exit, enclosing))
+    onExitFromHere(fiber, (exit) => settle(ticket, exit, enclosing, fiber))
     return enter(work, fiber, enclosing)
   }
 

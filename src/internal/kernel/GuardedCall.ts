@@ -13,6 +13,7 @@ import type { Refusals } from "./Refusals.ts"
 import { enter, Staged } from "./Step.ts"
 import type { Decision, Refusal, Ticket, Wait } from "./Ticket.ts"
 import { timeLimitOf } from "./TimeLimit.ts"
+import { markWithdrawn } from "./withdrawal.ts"
 
 export const refuse = <Reason extends Tagged>(
   refusals: Refusals<Reason>,
@@ -21,8 +22,8 @@ export const refuse = <Reason extends Tagged>(
   enclosing: Frame | undefined
 ): AnyEffect => Exit.fail(refusals.reject(refusal, isNoWait(enclosing, caller) ? undefined : caller))
 
-export const settle = (ticket: Ticket, exit: AnyExit, frame: Frame | undefined): undefined => {
-  frame?.attempt?.stepEnded(false, exit)
+export const settle = (ticket: Ticket, exit: AnyExit, frame: Frame | undefined, caller: AnyFiber): undefined => {
+  frame?.attempt?.stepEnded(false, exit, caller)
   ticket.settle?.(outcomeOf(exit), exit, frame, undefined)
 }
 
@@ -71,6 +72,7 @@ export class GuardedCall<Reason extends Tagged> {
       case "Wait":
         this.waiting = decision
         this.paused = pauseAround(this.enclosing)
+        this.enclosing?.attempt?.tellOfWait("began")
         return Effect.flatMap(decision.until, this.goOn.bind(this))
     }
   }
@@ -85,8 +87,13 @@ export class GuardedCall<Reason extends Tagged> {
       if (!(use instanceof ForScope)) return taken.close(exit)
       return Scope.addFinalizerExit(use.scope, (exit) => Effect.sync(() => taken.close(exit)))
     }
-    if (taken !== undefined) return settle(taken, exit, this.enclosing)
-    if (this.waiting !== undefined) this.stopWaiting().cancel?.()
+    if (taken !== undefined) return settle(taken, exit, this.enclosing, this.caller)
+    if (this.waiting === undefined) return
+    if (outcomeOf(exit) === "interrupted") {
+      markWithdrawn(this.caller)
+      this.enclosing?.attempt?.tellOfWait("withdrew")
+    }
+    this.stopWaiting().cancel?.()
   }
 
   private start(ticket: Ticket): AnyEffect {
@@ -169,7 +176,7 @@ class TicketFrame extends Frame {
 
   close(exit: AnyExit): undefined {
     try {
-      settle(this.ticket, exit, this)
+      settle(this.ticket, exit, this, this.caller)
     } finally {
       this.end()
       this.hung?.release()

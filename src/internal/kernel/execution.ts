@@ -75,6 +75,16 @@ export const holdInScope = (kind: HoldKind): Effect.Effect<void, never, Scope.Sc
     return Scope.addFinalizer(scope, Effect.sync(() => hold.release()))
   }))
 
+/** Gives a function that tells whether a policy around the current fiber has asked its work to stop. */
+export const watchForStop: Effect.Effect<() => boolean> = Effect.withFiberSucceed((fiber) => {
+  const innermost = frameOf(fiber)
+  return () => {
+    let frame = innermost
+    while (frame !== undefined && !frame.isInterrupted) frame = frame.parent
+    return frame !== undefined
+  }
+})
+
 export const withoutFrames = <R>(context: Context.Context<R>): Context.Context<R> =>
   Reading.remove(CurrentFrame.remove(context))
 

@@ -7,6 +7,7 @@ import { Call } from "../../kernel/Call.ts"
 import type { Frame, Overrides } from "../../kernel/Frame.ts"
 import { failureOf, outcomeOf } from "../../kernel/outcome.ts"
 import { repeatOf } from "../../kernel/Repeat.ts"
+import { withdrawWith } from "../../kernel/withdrawal.ts"
 import { type AnyFiber, clockOf, nowOn } from "../../runtime/clock.ts"
 import type { AnyEffect, AnyExit, Restore } from "../../runtime/fibers.ts"
 import type { Timer } from "../../runtime/Timers.ts"
@@ -68,8 +69,9 @@ export class Race {
     this.launch(now)
     return Effect.onExitPrimitive(restore(this.follow()), () => {
       if (this.running === 0) return undefined
+      const only = this.racers.length === 1 ? this.racers[0].fiber : undefined
       this.decideFor(undefined)
-      return Effect.asVoid(Effect.exit(this.follow()))
+      return Effect.map(Effect.exit(this.follow()), () => withdrawWith(only, this.caller))
     })
   }
 

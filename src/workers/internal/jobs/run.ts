@@ -50,11 +50,30 @@ const isRefusalBy = (bulkhead: Limiter, error: unknown): Effect.Effect<boolean> 
     })
     : Effect.succeed(false)
 
-const judge = (cause: Cause.Cause<unknown>, attempt: Attempt, idempotent: boolean, now: number): Setback => {
+/**
+ * Gives a function that tells whether the job was waiting for admission when it was asked to stop. Anywhere else it may
+ * have been in the middle of work that no policy sees. A wait that it gave up earlier, or began in a finalizer, is no sign.
+ */
+const watchWaits = (attempt: Attempt, permit: JobPermit): () => boolean => {
+  let first: string | undefined
+  attempt.onWait = (event) => {
+    if (permit.isStopping()) first ??= event
+  }
+  return () => first === "withdrew"
+}
+
+const judge = (
+  cause: Cause.Cause<unknown>,
+  attempt: Attempt,
+  idempotent: boolean,
+  wasWaiting: boolean,
+  now: number
+): Setback => {
   const unknownEffect = idempotent ? "failed" : "hopeless"
   if (Cause.hasInterruptsOnly(cause)) {
     const drained = Cause.die(new Error("A drain interrupted the job"))
-    return { _tag: idempotent ? "turnedAway" : "hopeless", cause: drained, retryAfter: 0 }
+    const mayRunAgain = idempotent || (wasWaiting && attempt.stepsHadNoEffect())
+    return { _tag: mayRunAgain ? "turnedAway" : "hopeless", cause: drained, retryAfter: 0 }
   }
   const failure = failureOf(cause)
   if (failure === undefined) return { _tag: unknownEffect, cause, retryAfter: 0 }
@@ -87,6 +106,8 @@ export const runOnce = Effect.fnUntraced(function*(
   job: Effect.Effect<unknown, unknown>
 ): Effect.fn.Return<Ending> {
   const attempt = new Attempt(options.classifier, number, undefined, options.idempotent)
+  const wasWaiting = options.idempotent ? undefined : watchWaits(attempt, permit)
+  let drainedInside = false
   let refusedByItself = false
   // An interruption from outside skips this handler, so any interruption that it sees came from inside the job.
   const watched = Effect.catchCause(
@@ -95,6 +116,7 @@ export const runOnce = Effect.fnUntraced(function*(
       if (Cause.hasInterruptsOnly(cause) && !attempt.wasDrained) {
         return yield* Effect.die(new Error("The job interrupted itself, or joined a fiber that was interrupted"))
       }
+      drainedInside = attempt.wasDrained
       refusedByItself = yield* isRefusalBy(options.bulkhead, unwrapped(failureOf(cause)?.error))
       return yield* Effect.failCause(cause)
     })
@@ -102,6 +124,7 @@ export const runOnce = Effect.fnUntraced(function*(
   const exit = yield* permit.run(Effect.andThen(before, watched))
   if (exit._tag === "Success") return { _tag: "succeeded", value: exit.value }
   const now = yield* Effect.clockWith((clock) => clock.currentTimeMillis)
-  const setback = judge(exit.cause, attempt, options.idempotent, now)
+  // A step that a bulkhead inside has drained was either waiting, or counts as an effect.
+  const setback = judge(exit.cause, attempt, options.idempotent, drainedInside || wasWaiting?.() === true, now)
   return refusedByItself && setback._tag === "turnedAway" ? { ...setback, _tag: "refusedByItself" } : setback
 })
