@@ -50,6 +50,7 @@ it.effect("a failed job logs only the host of its URL, and onState gets the erro
 it.effect.each<[string, unknown]>([
   ["a string", `could not reach ${url}`],
   ["an object", { url }],
+  ["a URL that has spaces, quotes and lines", new Error(`Bad URL: ${url} "a"\nb&key=SECRET`)],
   ["the cause of an error", new Error("no delivery", { cause: new TypeError(`Bad URL: ${url}`) })]
 ])("so does a job that fails with %s", ([, error]) =>
   logged((log) =>
@@ -61,6 +62,17 @@ it.effect.each<[string, unknown]>([
     }).pipe(Effect.provide(Jobs.layerMemory))
   ))
 
+it.effect("hiding a query leaves the error's stack and its cause in the log", () =>
+  logged((log) =>
+    Effect.gen(function*() {
+      const error = new Error(`No answer from ${url}`, { cause: new Error("connection reset") })
+      const jobs = yield* make(yield* limitOf(1), () => Effect.fail(error), { maxAttempts: 1 })
+      yield* jobs.offer(1)
+      yield* pass(1000)
+      assertSafe(log(), "secrets.test.ts", "connection reset")
+    }).pipe(Effect.provide(Jobs.layerMemory))
+  ))
+
 it.effect("a defect of abandoned work, of onLate or of a guard is logged with only the host of its URL", () =>
   logged((log) =>
     Effect.gen(function*() {
@@ -69,7 +81,7 @@ it.effect("a defect of abandoned work, of onLate or of a guard is logged with on
       }
       const Probe = Guard.define("probe", {
         reasons: {},
-        make: () => ({ decide: () => Guard.admit(), gauges: { depth: fail }, problems: () => [`${url} is slow`] })
+        make: () => ({ decide: () => Guard.admit(), gauges: { depth: fail }, problems: () => [`It is slow at ${url}`] })
       })
       class Api extends Dependency.Service<Api>()("api", { guards: [Probe()] }) {}
       const context = yield* Layer.build(Api.layer)
@@ -87,7 +99,18 @@ it.effect.each([
   [`(GET ${url}).`, `(GET ${shown}).`],
   ["postgres://app:p@ss@db:5432/shop and redis://:pass@[::1]:6379", "postgres://db:5432/… and redis://[::1]:6379"],
   ["amqp://app:pa/ss@broker/jobs", "amqp://…"],
-  ["https://api.example?key=1, then https://api.example.", "https://api.example/…, then https://api.example."],
+  ["https://api.example/key, then https://api.example.", "https://api.example/…, then https://api.example."],
+  ["https://api.example?key=1, then https://api.example.", "https://api.example/…."],
+  ["(POST https://h/hook?channel=new orders&token=SECRET)", "(POST https://h/…)"],
+  [`(POST https://h/hook?f={"a":1}&token=SECRET)`, "(POST https://h/…)"],
+  ["(POST https://h/hook?text=<b>Your code</b>\nis SECRET)", "(POST https://h/…)"],
+  ["https://h/hook?next=a https://b&token=SECRET", "https://h/…"],
+  [`https://h/new orders/"a"/SECRET failed: reset`, "https://h/… failed: reset"],
+  ["postgres://app:my SECRET@db/shop is down", "postgres://… is down"],
+  [`redis://:SE"CRET@cache:6379 said code=5`, "redis://cache:6379 said code=5"],
+  [`{"url":"https://h/SECRET","status":500}`, `{"url":"https://h/…","status":500}`],
+  [String.raw`{"url":"https:\/\/h\/SECRET"}`, String.raw`{"url":"https:\/\/h/…"}`],
+  [`Invalid URL: /hooks?the channel="a b"&token=SECRET`, "Invalid URL: /hooks?…"],
   ["Invalid URL: /hooks?token=abc&id=1", "Invalid URL: /hooks?…"],
   ["Is file:///app/main.js there? Try a=b", "Is file:///app/main.js there? Try a=b"]
 ])("the status shows the error %j as %j", ([message, expected]) =>

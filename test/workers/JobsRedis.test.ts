@@ -235,7 +235,7 @@ for (const store of ["Effect's store", "our store"] as const) {
       const jobs = yield* make(yield* limitOf(1), () => Effect.fail(error), { maxAttempts: 1 })
       yield* jobs.offer(1)
       const [record] = yield* until(failedIn("effectq:reports:failed"), ({ length }) => length === 1)
-      assert.include(record.lastFailure, "Error: POST https://hooks.example/… failed\n    at ")
+      assert.include(record.lastFailure, "Error: POST https://hooks.example/…\n    at ")
       assert.notInclude(record.lastFailure, "secret")
     })
 
